@@ -1,5 +1,7 @@
 """A few lines that someone cut from a log, and that need not name vLLM."""
 
+import re
+
 import pytest
 
 from tests.logs import OOM, cause, last_run, traceback
@@ -68,3 +70,12 @@ def test_lines_that_nobody_chose_must_name_vllm(how):
 def test_a_cut_tracebacks_last_statement_may_hold_its_error(statement, expected):
     found = cause(traceback("", "load_model").replace("call()", statement))
     assert expected in (found.message, found.signature)
+
+
+def test_quotes_that_a_forum_curled_hide_neither_frames_nor_the_error():
+    error = "ModuleNotFoundError: No module named 'vllm._C'"
+    log = traceback(error, "<module>", "from_engine_args")
+    curled = re.sub(r'"(.*)"', "\u201c\\1\u201d", re.sub(r"'(.*)'", "\u2018\\1\u2019", log))
+    plain, found = cause(log), cause(curled)
+    assert (found.signature, found.location) == (plain.signature, plain.location)
+    assert "\u2018vllm._C\u2019" in found.message

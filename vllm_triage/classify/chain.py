@@ -16,6 +16,7 @@ from vllm_triage.parse.endings import REQUESTED
 from vllm_triage.parse.landmarks import tears_down
 from vllm_triage.parse.signals import signal_of
 from vllm_triage.parse.types import Incident, Link, NotedLine, Origin, ParsedRun
+from vllm_triage.read.cleaning import straight_quotes
 
 # Exceptions that only carry control from one place to another.
 _PLUMBING = re.compile(
@@ -201,7 +202,7 @@ class Chain:
         return self.subjects.get(index) or self._subject(index)
 
     def _subject(self, index: int) -> Subject:
-        text = " ".join(self.text_of(index)[: limits.MATCHED_CHARS].split())
+        text = " ".join(straight_quotes(self.text_of(index)[: limits.MATCHED_CHARS]).split())
         site = self.sites[index]
         read_frames = partial(self._frames_text, index)
         return Subject(

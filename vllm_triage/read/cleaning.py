@@ -10,6 +10,8 @@ _ESCAPE = re.compile(
 _SPELLED_COLOUR = re.compile(r"(?:#033|\^\[|\ufffd|\u241b)?\[(?:\d{1,3};){0,5}\d{1,3}m(?![\w/]*\])")
 _ENTITY = re.compile(r"&(quot|lt|gt|#39);")
 _ENTITIES = {"quot": '"', "lt": "<", "gt": ">", "#39": "'"}
+_CURLED = str.maketrans("“”‘’", "\"\"''")
+_CURLED_FRAME = re.compile(r"File “([^”\n]{1,1000})”")
 _RESETS = ("[0;0m", "[0m")
 
 
@@ -22,6 +24,8 @@ def clean(text: str) -> str:
     if "\xa0" in text:
         # A web page keeps a log's indentation with no-break spaces.
         text = text.replace("\xa0", " ")
+    if "File “" in text:
+        text = _CURLED_FRAME.sub(r'File "\1"', text)
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     return text
@@ -34,6 +38,11 @@ def _pieces(text: str, size: int = 100_000) -> Iterator[str]:
         yield text[start:end]
         start = end
     yield text[start:]
+
+
+def straight_quotes(text: str) -> str:
+    """Forums and word processors curl the quotes of what is pasted into them."""
+    return text if text.isascii() else text.translate(_CURLED)
 
 
 def without_markup(line: str) -> str:
