@@ -52,6 +52,7 @@ DEATHS = [
     ("##[error]Process completed with exit code 137.", "SIGKILL"),
     ("ERROR: Job failed: command terminated with exit code 137", "SIGKILL"),
     ("##[error]Bash exited with code '139'.", "SIGSEGV"),
+    ("Status message: Job entrypoint command failed with exit code 137, last available logs", "SIGKILL"),
     ("E0302 11:00:00.620000 26 api.py:869] failed (exitcode: -9) local_rank: 5 (pid: 2630) of binary: python", "SIGKILL"),
     ("[ERROR] [launch.py:341:sigkill_handler] ['train.py'] exits with return code = -9", "SIGKILL"),
     ("mpirun noticed that process rank 3 with PID 10 on node n1 exited on signal 9 (Killed).", "SIGKILL"),

@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from vllm_triage.classify import lines
+from vllm_triage.classify.absence import Absence, absence_of
 from vllm_triage.classify.chain import Chain
 from vllm_triage.classify.owners import owner_of
 from vllm_triage.classify.readiness import Readiness
@@ -18,12 +19,15 @@ from vllm_triage.parse.origin import origin_of
 from vllm_triage.parse.types import Ending, Incident, Origin, ParsedRun
 from vllm_triage.read.header import seconds_of
 
+_DEFAULT_PORT = 8000
+
 
 class Classified(NamedTuple):
     # In the order in which they happened.
     failures: list[Failure]
     was_ready: bool
     stop_was_asked: bool
+    absence: Absence | None
 
 
 def classify(
@@ -62,7 +66,9 @@ def classify(
         failures.sort(key=_time_across_files)
     sequels = Sequels(failures, parts, readiness, ending)
     sequels.complete()
-    return Classified(failures, bool(readiness), sequels.stop_was_asked)
+    port = str(situation.get("--port") or _DEFAULT_PORT)
+    absence = absence_of(parts, failures, was_ready=bool(readiness), port=port)
+    return Classified(failures, bool(readiness), sequels.stop_was_asked, absence)
 
 
 def _record_of(chain: Chain) -> Record:

@@ -22,6 +22,7 @@ _ONLY_ECHOES = "cause missing: only echoes"
 _CUT_SHORT = "cause missing: traceback cut short"
 _NO_ERROR = "cause missing: no error logged"
 _UNASKED_STOP = "cause missing: shut down unasked"
+_GONE = "cause missing: gone without a word"
 _INSTALL_FAILED = "install failed"
 _IS_FIRST = "It is the first failure that does not follow from another."
 
@@ -54,7 +55,9 @@ class CauseFinder:
         self._told = verdict.ended_by and f"ended by {verdict.ended_by}"
 
     def evidence(self) -> Evidence:
-        root = self._verdict.root
+        root, absence = self._verdict.root, self._verdict.absence
+        if absence:
+            return Evidence(absence.text, absence.line, self._match(_GONE, _NO_ERROR))
         if root is None:
             return self._from_ending()
         if root.record.voice == "cut":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vllm_triage import facts
+from vllm_triage.classify.absence import Absence
 from vllm_triage.classify.failures import Classified
 from vllm_triage.classify.record import Failure
 from vllm_triage.diagnose.root import Standing, root_of, standings_of
@@ -28,6 +29,7 @@ class Life(NamedTuple):
     has_ended: bool
     ended_badly: bool
     shut_down_unasked: bool
+    is_found_gone: bool
 
 
 OUTCOMES: tuple[Rule[Life, Outcome], ...] = (
@@ -56,6 +58,12 @@ OUTCOMES: tuple[Rule[Life, Outcome], ...] = (
         "It logged no fatal error, but it ended before it was ready.",
     ),
     Rule(
+        "gone-starting",
+        lambda life: life.is_found_gone and not life.was_ready,
+        "startup_failure",
+        "It logged no fatal error, but a later line shows that it was gone before it was ready.",
+    ),
+    Rule(
         "still-starting",
         lambda life: not life.was_ready,
         "incomplete",
@@ -72,6 +80,12 @@ OUTCOMES: tuple[Rule[Life, Outcome], ...] = (
         lambda life: life.shut_down_unasked,
         "runtime_crash",
         "It answered with a server error and then shut down, with no signal logged.",
+    ),
+    Rule(
+        "gone-serving",
+        lambda life: life.is_found_gone,
+        "runtime_crash",
+        "It logged no fatal error and no stop, but a later line shows that it was gone.",
     ),
     Rule(
         "lived",
@@ -92,6 +106,8 @@ class Verdict(NamedTuple):
     ended_by: str | None
     # Nothing proves the death: an error is only the last that was heard.
     is_doubtful: bool
+    # What shows the death, where neither a failure nor the ending does.
+    absence: Absence | None
 
     @property
     def outcome(self) -> Outcome:
@@ -123,6 +139,7 @@ def judge(parts: Sequence[ParsedRun], classified: Classified, ending: Ending) ->
     root = root_of(standings) if fatal else None
     stop_signal = _stop_signal(parts, classified)
     has_ended = is_current and bool(told or ending.exit_code or ending.failed)
+    absence = None if root or ended_badly else _unexplained_absence(classified, ending)
     life = Life(
         root,
         classified.was_ready,
@@ -130,6 +147,7 @@ def judge(parts: Sequence[ParsedRun], classified: Classified, ending: Ending) ->
         has_ended or bool(stop_signal),
         ended_badly,
         not classified.stop_was_asked and any(map(_shut_down_unasked, parts)),
+        absence is not None,
     )
     rule = first_that_holds(OUTCOMES, life)
 
@@ -143,7 +161,7 @@ def judge(parts: Sequence[ParsedRun], classified: Classified, ending: Ending) ->
     elif not root and rule.result != "runtime_crash":
         ended_by = ended_by or stop_signal
     is_doubtful = rule.result in FAILED and not (is_proven or ended_badly or life.has_ended)
-    return Verdict(rule, survival, standings, root, ended_by, is_doubtful)
+    return Verdict(rule, survival, standings, root, ended_by, is_doubtful, absence)
 
 
 def _fatal(survival: dict[Failure, SurvivalRule], ended_badly: bool) -> list[Failure]:
@@ -160,6 +178,16 @@ def _fatal(survival: dict[Failure, SurvivalRule], ended_badly: bool) -> list[Fai
             fatal.append(failure)
     has_cause = any(failure.record.voice == "cause" for failure in fatal)
     return fatal if has_died or (ended_badly and has_cause) else []
+
+
+def _unexplained_absence(classified: Classified, ending: Ending) -> Absence | None:
+    """A stop, a known ending or a script's own last error explains why vLLM is gone."""
+    absence = classified.absence
+    if absence is None or classified.stop_was_asked or ending.text or ending.exit_code is not None:
+        return None
+    ends = (f for f in classified.failures if f.ends_script or f.record.is_interruption)
+    is_explained = not absence.part.is_server and any(ends)
+    return None if is_explained else absence
 
 
 def _shut_down_unasked(part: ParsedRun) -> bool:

@@ -10,9 +10,11 @@ from vllm_triage.model import Phase, logged_fields
 # warm-up: work on kernels, which follows the cache's set-up but also comes earlier. warm: it is over.
 # stop, and uvicorn's http-stop: a shutdown that may also follow a crash. signalled: one that was asked for.
 # ctrl-c: a terminal's echo of it, which may as well have ended a `tail -f`.
+# closing: written as a program exits, however it came to.
 Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
+    "closing",
 ]  # fmt: skip
 
 
@@ -135,6 +137,10 @@ CUES = (
     Cue("trigger received signal=", r"signal=(?P<stop_signal>SIG[A-Z]+)", mark="stop"),
     Cue("Shutdown initiated (", mark="stop"),
     Cue("Shutting down", r"^INFO: +Shutting down$", mark="http-stop"),
+    Cue("Parent process exited", "^Parent process exited, terminating", mark="closing"),
+    Cue("to clean up at shutdown", r"resource_tracker: There appear to be \d+ leaked (?:semaphore|shared_memory) ", mark="closing"),
+    Cue("called before program exit", r"destroy_process_group\(\) was not", mark="closing"),
+    Cue("has NOT been destroyed before", mark="closing"),
     Cue("Application shutdown complete", mark="ended"),
     Cue("Finished server process", r"process(?: \[(?P<uvicorn_pid>\d+))?", mark="ended"),
 )  # fmt: skip

@@ -20,7 +20,7 @@ _START = r"(?:^|(?<=/s\])|(?<=/it\]))"
 # A logging format of the user's own puts its margin before vLLM's words.
 _AFTER_ANY_LOGGER = r"(?:^|(?<=[-:|\]] )(?<!Error: )(?<!Exception: ))"
 # The texts of the errors that each generation of the front end raises once its engine is dead.
-_ENGINE_IS_DEAD = (
+ENGINE_IS_DEAD = (
     "EngineCore encountered an issue",
     "Engine loop is not running",
     "Background loop has errored",
@@ -113,9 +113,9 @@ _DEATHS = (
         "notice",
     ),
     Death(
-        _ENGINE_IS_DEAD,
+        ENGINE_IS_DEAD,
         r"^(?!\S+(?:Error|Exception): |[{ ]|data: |E )"
-        rf".{{0,200}}?(?<!\wError: )(?:{'|'.join(_ENGINE_IS_DEAD)})",
+        rf".{{0,200}}?(?<!\wError: )(?:{'|'.join(ENGINE_IS_DEAD)})",
         "notice",
     ),
     Death(

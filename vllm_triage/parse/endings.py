@@ -138,6 +138,8 @@ TELLINGS = (
             r"has exceeded the maximum execution time of|ran longer than the maximum time of|Job failed: execution took longer|^Cancelling nested steps due to timeout|^Too long with no output", "time-limit"),
     Telling("exit", ("operation was canceled", "received a shutdown signal", "Job failed: canceled", "Received cancellation signal"),
             r"(?:##\[error\]|^Error: )The (?:operation was canceled|runner has received a shutdown)|ERROR: Job failed: canceled|# Received cancellation signal", "cancelled"),
+    # Ray repeats the job's last lines below this, so only a signal is news.
+    Telling("status", ("entrypoint command failed",), r"Job entrypoint command failed with exit code (?P<code>13[2-9])\b", of_job=True),
     # torchrun, DeepSpeed, Open MPI, notebooks, and gdb on a core file
     Telling("exit", ("failed (exitcode: -",), r"failed \(exitcode: (?P<code>-\d{1,2})\) local_rank"),
     Telling("exit", ("with return code = -",), r"\] exits with return code = (?P<code>-\d{1,2})\b"),

@@ -201,8 +201,18 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
             run.signalled_stop = run.signalled_stop or here
     elif cue.mark == "ctrl-c":
         run.ctrl_c_line = here.line
+    elif cue.mark == "closing":
+        _note_closing(run, text, here)
     elif cue.mark == "ended":
         mark_ended(run, here.line)
+
+
+def _note_closing(run: ParsedRun, text: str, here: Milestone) -> None:
+    closing = run.closing_lines
+    if run.last_work_at > closing.last_at:
+        # Those before were another program's.
+        closing.count = 0
+    closing.extend(here.line, text, here.stamp)
 
 
 def _note_bar(run: ParsedRun, text: str, here: Milestone) -> None:
@@ -211,7 +221,7 @@ def _note_bar(run: ParsedRun, text: str, here: Milestone) -> None:
     count = found[1] if found else None
     if count is None or count != run.last_bar_count:
         run.alive_at = max(run.alive_at, run.last_bar_at)
-    run.last_bar_at, run.last_bar_count = here.reached_at, count
+    run.last_bar_at, run.last_bar_line, run.last_bar_count = here.reached_at, here.line, count
 
 
 def milestone(run: ParsedRun, number: int) -> Milestone:

@@ -321,12 +321,15 @@ class ParsedRun:
     # Weaker than that: a health check passed, or a progress bar moved.
     alive_at: int = 0
     last_bar_at: int = 0
+    last_bar_line: int = 0
     last_bar_count: str | None = None
     # All the server errors, and those since the last request that succeeded.
     server_errors: Streak = field(default_factory=Streak)
     failed_answers: Streak = field(default_factory=Streak)
     failed_health_checks: Streak = field(default_factory=Streak)
     hang_warnings: Streak = field(default_factory=Streak)
+    # What Python, torch and a worker write as their program exits.
+    closing_lines: Streak = field(default_factory=Streak)
     ended: bool = False
     # It logged no banner, and its server's front end has died while it started.
     start_is_over: bool = False
@@ -406,6 +409,11 @@ class ParsedRun:
     def last_trouble_at(self) -> int:
         """A noted line may yet turn out to be a failure."""
         return max(self.last_incident_at, self.last_noted_at)
+
+    @property
+    def last_work_at(self) -> int:
+        steps = (step.reached_at for step in self.phases.values())
+        return max(self.served_at, self.alive_at, self.last_bar_at, *steps)
 
     def parse_fully_from(self, line: int) -> None:
         self.parsed_from = self.heard_line = line

@@ -1,0 +1,117 @@
+"""A vLLM that logs no death, but is shown to be gone by a later line."""
+
+import pytest
+
+from tests.diagnose.test_signs_of_life import ASKED, FINISHED, MAIN, UNDER_WAY, WORKER, bar, stack
+from tests.logs import ANSWERED, API, OFFLINE, READY, SERVING, last_run, record, start
+
+LEAKED = (
+    "/usr/lib/python3.12/multiprocessing/resource_tracker.py:254: UserWarning: resource_tracker: "
+    "There appear to be 1 leaked semaphore objects to clean up at shutdown\n"
+)
+CLOSING = {
+    "python": LEAKED,
+    "torch": "[rank0]:[W302 10:05:00.1 ProcessGroupNCCL.cpp:1496] Warning: WARNING: "
+    "destroy_process_group() was not called before program exit, which can leak resources.\n",
+    "old-torch": "[rank0]:[W302 10:05:00.1 ProcessGroupNCCL.cpp:1250] Warning: WARNING: "
+    "process group has NOT been destroyed before we destruct ProcessGroupNCCL.\n",
+    "worker": record(WORKER, "Parent process exited, terminating worker", time="10:05:00"),
+}
+GONE = "gone-without-a-word"
+
+
+def refused(port):
+    error = (
+        f"requests.exceptions.ConnectionError: HTTPConnectionPool(host='localhost', port={port}): "
+        "Max retries exceeded with url: /v1/completions ([Errno 111] Connection refused)"
+    )
+    return stack(error, MAIN, "requests/adapters.py send")
+
+
+def verdict(text, **options):
+    run = last_run(text, **options)
+    return run.outcome, run.root_cause and run.root_cause.signature
+
+
+@pytest.mark.parametrize("closing", CLOSING.values(), ids=CLOSING)
+@pytest.mark.parametrize(
+    ("before", "outcome"),
+    [(start(), "startup_failure"), (SERVING, "runtime_crash"), (UNDER_WAY, "runtime_crash")],
+    ids=["starting", "serving", "mid-batch"],
+)
+def test_an_exit_with_work_left_is_a_death(before, outcome, closing):
+    run = last_run(before + closing)
+    cause = run.root_cause
+    assert (run.outcome, cause.signature, cause.confidence) == (outcome, GONE, "low")
+    assert cause.line == before.count("\n") + 1
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        FINISHED + LEAKED,
+        OFFLINE + LEAKED,
+        OFFLINE + bar(0) + bar(25) + LEAKED,
+        UNDER_WAY + "an answer\n" * 20 + LEAKED,
+        SERVING + ASKED + LEAKED,
+        SERVING + LEAKED + ANSWERED,
+        SERVING + LEAKED + record(API, "Avg prompt throughput: 0.0 tokens/s", time="10:09:00"),
+        start() + LEAKED + READY,
+        READY + ANSWERED + LEAKED,
+    ],
+    ids=[
+        *("finished", "no-bar", "four-samples", "printed-results", "stopped", "answered-later"),
+        *("logged-later", "ready-later", "excerpt"),
+    ],
+)
+def test_an_exit_that_is_explained_or_outlived_is_none(log):
+    assert verdict(log) == ("healthy", None)
+
+
+def test_a_known_ending_says_more_than_the_exit():
+    assert verdict(SERVING + LEAKED, exit_code=137) == ("runtime_crash", "ended-by-sigkill")
+    assert verdict(UNDER_WAY + LEAKED, exit_code=0) == ("healthy", None)
+
+
+def test_the_exit_is_found_below_a_flood_of_answers():
+    assert verdict(SERVING + ANSWERED * 5_000 + LEAKED) == ("runtime_crash", GONE)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        refused(8000),
+        stack("RuntimeError: vLLM server exited with code 1", MAIN),
+        stack("RuntimeError: vllm worker crashed", MAIN),
+        stack(
+            "subprocess.CalledProcessError: Command '['vllm', 'serve', 'm']' returned non-zero "
+            "exit status 1.",
+            MAIN,
+        ),
+        stack(
+            "openai.InternalServerError: Error code: 500 - EngineCore encountered an issue.",
+            MAIN,
+            "openai/_base_client.py request",
+        ),
+    ],
+    ids=["refused", "exited", "crashed", "launcher", "quoted"],
+)
+def test_a_program_that_finds_the_server_gone_is_believed_until_it_answers(error):
+    assert verdict(SERVING + error) == ("runtime_crash", GONE)
+    assert verdict(SERVING + error + ANSWERED) == ("healthy", None)
+    assert verdict(SERVING + ASKED + error) == ("healthy", None)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        SERVING + refused(6379),
+        start() + READY + refused(8000),
+        start(arguments=", 'port': 9000") + READY + ANSWERED + refused(8000),
+        SERVING + stack("RuntimeError: vLLM server exited with code 0", MAIN),
+        SERVING + stack("RuntimeError: the judge server exited with code 1", MAIN),
+    ],
+    ids=["other-port", "never-answered", "wrong-port", "exit-0", "other-server"],
+)
+def test_a_complaint_about_something_else_kills_nothing(log):
+    assert verdict(log) == ("healthy", None)

@@ -1,0 +1,94 @@
+"""What shows that vLLM is gone, where it logged no death and nothing tells its exit code."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from vllm_triage import facts
+from vllm_triage.classify.record import Failure
+from vllm_triage.parse.deaths import ENGINE_IS_DEAD
+from vllm_triage.parse.types import ParsedRun
+from vllm_triage.read.header import seconds_between
+
+# The other processes of a run take this long to follow the first.
+_WINDING_DOWN_SECONDS = 30
+# More lines than this between a bar and the exit are a script's output, so its batch was over.
+_LINES_OF_AN_EXIT = 8
+_SEARCHED_CHARS = 2_000
+_SAYS_IT_DIED = (
+    r"(?i)\bvllm(?: [\w-]{1,20}){0,3} (?:has )?(?:crashed|died|(?:exited|terminated) "
+    r"(?:unexpectedly|early|prematurely|with)(?![\w :=]{0,25}(?:\b0|-15|-2|130|143)\b))"
+    r"|Command '.{0,200}\bvllm(?:\W{1,4}serve|\.entrypoints)\b.* returned non-zero exit status"
+)
+_FINDS_IT_GONE = (
+    r"Connection refused|All connection attempts failed|Connect call failed"
+    r"|Server disconnected|peer closed connection|Remote end closed connection"
+)
+_NAMES_A_PORT = r"(?:port=|(?:localhost|\d+\.\d+\.\d+\.\d+)(?::|', ))(\d{2,5})\b"
+
+
+class Absence(NamedTuple):
+    line: int
+    text: str
+    part: ParsedRun
+
+
+def absence_of(
+    parts: Sequence[ParsedRun], failures: Sequence[Failure], *, was_ready: bool, port: str
+) -> Absence | None:
+    """The first sign that nothing of vLLM's contradicts. A run that was stopped has none."""
+    if any(part.stop or part.ctrl_c_line for part in parts):
+        return None
+    seen = (*_onlookers(failures, port), *_exits(parts, was_ready=was_ready))
+    return min(seen, key=lambda absence: absence.line, default=None)
+
+
+def _exits(parts: Sequence[ParsedRun], *, was_ready: bool) -> Iterator[Absence]:
+    for part in parts:
+        closing = part.closing_lines
+        logged_on = seconds_between(closing.last_stamp, part.last_stamp) or 0
+        is_last = closing.last_at > part.last_work_at and logged_on <= _WINDING_DOWN_SECONDS
+        if is_last and _had_work_left(part, was_ready=was_ready):
+            yield Absence(closing.line, closing.text, part)
+
+
+def _had_work_left(part: ParsedRun, *, was_ready: bool) -> bool:
+    """Only where the log's level would have shown an orderly end."""
+    if not was_ready:
+        return "engine" in part.openings
+    if part.is_server:
+        return bool(part.openings) and facts.UVICORN_HEARD in part.facts
+    is_next = part.closing_lines.line - part.last_bar_line <= _LINES_OF_AN_EXIT
+    return part.mid_batch and is_next and not _may_be_whole(part.last_bar_count)
+
+
+def _may_be_whole(count: str | None) -> bool:
+    """Old releases count prompts against a total of samples, so with `n=4` a bar ends at 25%."""
+    done, _, total = (count or "0/0").partition("/")
+    return int(done) > 0 and int(total) % int(done) == 0
+
+
+def _onlookers(failures: Sequence[Failure], port: str) -> Iterator[Absence]:
+    for failure in failures:
+        record, chain = failure.record, failure.chain
+        if record.owner not in ("client", "script") or record.sequel not in ("silence", "died"):
+            continue
+        for index, subject in chain.subjects.items() if record.in_server else ():
+            if _tells_of_an_end(subject.text[:_SEARCHED_CHARS], failure, port):
+                yield Absence(
+                    failure.incident.links[index].line, chain.text_of(index), failure.part
+                )
+                break
+
+
+def _tells_of_an_end(text: str, failure: Failure, port: str) -> bool:
+    if re.search(_SAYS_IT_DIED, text):
+        return True
+    if failure.record.owner != "client":
+        return False
+    if any(words in text for words in ENGINE_IS_DEAD):
+        return True
+    # Before a first answer, the client may have come too early or knocked elsewhere.
+    was_answered = failure.incident.served_at > 0
+    is_its_port = set(re.findall(_NAMES_A_PORT, text)) <= {port}
+    return was_answered and is_its_port and re.search(_FINDS_IT_GONE, text) is not None
