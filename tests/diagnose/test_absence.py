@@ -3,7 +3,19 @@
 import pytest
 
 from tests.diagnose.test_signs_of_life import ASKED, FINISHED, MAIN, UNDER_WAY, WORKER, bar, stack
-from tests.logs import ANSWERED, API, OFFLINE, READY, SERVING, last_run, record, start
+from tests.logs import (
+    ANSWERED,
+    API,
+    ENGINE,
+    ENGINE_DEAD,
+    OFFLINE,
+    READY,
+    SERVING,
+    last_run,
+    logged,
+    record,
+    start,
+)
 
 LEAKED = (
     "/usr/lib/python3.12/multiprocessing/resource_tracker.py:254: UserWarning: resource_tracker: "
@@ -115,3 +127,16 @@ def test_a_program_that_finds_the_server_gone_is_believed_until_it_answers(error
 )
 def test_a_complaint_about_something_else_kills_nothing(log):
     assert verdict(log) == ("healthy", None)
+
+
+def test_a_log_that_ends_in_a_batch_says_so():
+    assert any("middle of a batch" in note for note in last_run(UNDER_WAY).notes)
+    assert not last_run(FINISHED).notes
+
+
+def test_a_server_whose_engine_alone_was_signalled_has_crashed():
+    signalled = record(ENGINE, "[shutdown] EngineCore: trigger received signal=SIGTERM")
+    asked = record(API, "[shutdown] API server: shutdown triggered")
+    lost = logged(API, "AsyncLLM output_handler failed.", ENGINE_DEAD, "output_handler")
+    assert verdict(SERVING + signalled + lost) == ("runtime_crash", "engine-stopped-alone")
+    assert verdict(SERVING + signalled + asked + lost) == ("healthy", None)

@@ -100,6 +100,8 @@ class Sequels:
             return False
         if stopped or (incident.after_stop and self.stop_was_asked):
             return not ((is_crash or failure.ends_script) and self._is_beyond_a_stop(failure))
+        if record.tells_of_death and failure.part.engine_stopped_alone and not self.stop_was_asked:
+            return False
         if incident.after_stop:
             # vLLM also shuts down after a crash, and two streams can put that first.
             return not (is_crash or (self._is_script and _is_of_unfinished_work(failure)))

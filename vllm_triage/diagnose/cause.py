@@ -23,6 +23,7 @@ _CUT_SHORT = "cause missing: traceback cut short"
 _NO_ERROR = "cause missing: no error logged"
 _UNASKED_STOP = "cause missing: shut down unasked"
 _GONE = "cause missing: gone without a word"
+_STOPPED_ALONE = "cause missing: engine stopped alone"
 _INSTALL_FAILED = "install failed"
 _IS_FIRST = "It is the first failure that does not follow from another."
 
@@ -137,7 +138,10 @@ class CauseFinder:
         # A front end that outlives its engine is often stopped by hand afterwards.
         is_cause = ended_by not in endings.REQUESTED or ended_by in endings.EXPLAINED
         matched = self._match(
-            self._told if is_cause else None, signal and f"ended by {signal}", only_echoes
+            self._told if is_cause else None,
+            _STOPPED_ALONE if root.incident.after_stop and root.part.engine_stopped_alone else None,
+            signal and f"ended by {signal}",
+            only_echoes,
         )
         # That the wait for a process ran out is all that the log knows of it.
         timeouts = [i for i, s in chain.subjects.items() if s.type.endswith("TimeoutError")]

@@ -34,6 +34,11 @@ def notes_on(
             "The log begins late, and shows no signal before the shutdown. vLLM also shuts down "
             "like this after its engine has died, so give the lines before these."
         )
+    if run.outcome == "healthy" and not run.ended and any(map(_ends_in_a_batch, parts)):
+        notes.append(
+            "The log ends in the middle of a batch. If the script no longer runs, it was killed "
+            "without a word, and `--exit-code` with its exit code tells how."
+        )
     return [*notes, *_on_other_programs(run, verdict), *losses_of(run, parts, verdict)]
 
 
@@ -62,6 +67,10 @@ def _on_other_programs(run: Run, verdict: Verdict) -> Iterator[str]:
         and record.moment != "starting"
     ):
         yield f"vLLM was fine, but a program beside it raised {link.type} at line {link.line}."
+
+
+def _ends_in_a_batch(part: ParsedRun) -> bool:
+    return part.mid_batch and part.last_bar_line == part.last_line
 
 
 def _is_unexplained_stop(part: ParsedRun) -> bool:

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Literal, NamedTuple
 
 from vllm_triage import limits
-from vllm_triage.facts import UVICORN_HEARD, Facts
+from vllm_triage.facts import STOP_SIGNAL, UVICORN_HEARD, Facts
 from vllm_triage.model import Phase, Reach
 from vllm_triage.parse.bounded import FirstAndLatest, clipped, trim
 from vllm_triage.parse.choices import Choices
@@ -409,6 +409,12 @@ class ParsedRun:
     def last_trouble_at(self) -> int:
         """A noted line may yet turn out to be a failure."""
         return max(self.last_incident_at, self.last_noted_at)
+
+    @property
+    def engine_stopped_alone(self) -> bool:
+        """The releases in which the engine names its signal log the server's own too."""
+        is_whole = self.is_server and self.takes_requests and self.shows_start
+        return is_whole and STOP_SIGNAL in self.facts and self.signalled_stop is None
 
     @property
     def last_work_at(self) -> int:
