@@ -19,7 +19,7 @@ OF_AN_UNKNOWN_ERROR = ("in_request", "is_own_check", "named_flag", "named_flag_i
 def named_by_tables():
     rows = [*tables.kinds().values(), *tables.places().values(), *features().values()]
     names = {name for row in rows for name in row.remedies}
-    return names.union(*tables.table("advice").values())
+    return names.union(*(row for row in tables.table("advice").values() if isinstance(row, list)))
 
 
 @pytest.mark.parametrize("name", sorted(named_by_tables()))

@@ -6,8 +6,9 @@ import pytest
 
 from vllm_triage.knowledge.releases import names, resolve
 from vllm_triage.launch.yaml_files import config_options
+from vllm_triage.library import policy
 from vllm_triage.library.tables import table
-from vllm_triage.retry import obstacles, policy
+from vllm_triage.retry import obstacles
 from vllm_triage.retry.invocation import Invocation, RefusedError
 
 RELEASE = resolve("0.35.0")

@@ -19,6 +19,7 @@ from vllm_triage.facts import Value
 from vllm_triage.library import bugs, tables
 from vllm_triage.library.features import Feature
 from vllm_triage.library.matcher import Subject
+from vllm_triage.library.mentions import settings_in
 from vllm_triage.library.schema import Signature
 from vllm_triage.library.situation import Situation
 from vllm_triage.library.templates import fill_sentences
@@ -113,11 +114,12 @@ class _Composer(NamedTuple):
             place = next((n for n, fix in enumerate(own) if fix.remedy == _CHECKPOINT), place)
         if knows_cure:
             settled = {name for fix in own for name in (*fix.set, *fix.unset)}
-            ways = [w for w in self._without(near) if settled.isdisjoint([*w.set, *w.unset])]
+            ways = self._without(near) or self._blamed(own)
+            ways = [way for way in ways if settled.isdisjoint([*way.set, *way.unset])]
             return self._filled([*own[:place], *ways[:1], *own[place:]], [])
         # What this launch or this message shows is likelier than that another release helps.
         blind = next((n for n, fix in enumerate(own[:place]) if fix.is_upgrade), place)
-        particular = [*self.named(tables.clue_remedies()), *self._suspected(near)]
+        particular = [*self.named(tables.clue_remedies()), *self._suspected(near, own)]
         return self._filled(
             [*own[:blind], *particular[:1], *own[blind:], *particular], self._further()
         )
@@ -127,7 +129,8 @@ class _Composer(NamedTuple):
         guesses = (n for n, fix in enumerate(own) if fix.basis == "guess" and fix.kind == "fix")
         sure = next(guesses, len(own))
         said = self.named(tables.said_remedies())
-        near = self._suspected(suspects.at_work(self.subject, self.situation, only_optional=False))
+        at_work = suspects.at_work(self.subject, self.situation, only_optional=False)
+        near = self._suspected(at_work, [*said, *own])
         asked = [name for fix in said for name in fix.set]
 
         def others(fixes: Iterable[Offer]) -> list[Offer]:
@@ -158,10 +161,17 @@ class _Composer(NamedTuple):
                 fixes = without_repeats([*fixes, fix])
         return without_repeats([*fixes, *(fix for fix in leading if fix.remedy == _LAST_RESORT)])
 
-    def _suspected(self, near: Iterable[Feature]) -> list[Offer]:
-        """Without what is at work; failing that, without what can break it from afar."""
+    def _suspected(self, near: Iterable[Feature], given: Sequence[Offer]) -> list[Offer]:
+        """Without what is at work or blamed; failing that, without what can break it from afar."""
+        ways = self._without(near)
         afar = suspects.from_afar(self.subject, self.situation)
-        return self._without(near) or self._without(afar)[:1]
+        return [*ways, *self._blamed([*given, *ways])] or self._without(afar)[:1]
+
+    def _blamed(self, given: Sequence[Offer]) -> list[Offer]:
+        """Nothing if another fix speaks of that flag already."""
+        spoken = " ".join(word for fix in given for word in (fix.text, *fix.set, *fix.unset))
+        blamed = self.named(tables.blamed_remedies())
+        return [fix for fix in blamed if not any(name in spoken for name in settings_in(fix.text))]
 
     def _without(self, features: Iterable[Feature]) -> list[Offer]:
         """The mildest way to do without each of the first few."""

@@ -15,6 +15,7 @@ _BEFORE_THE_MODEL_RUNS = ("import", "config", "engine", "device", "weights")
 _WARNS = re.compile(
     r"(?i)experimental|not (?:been |well |fully )*tested|unstable|may (?:crash|hang)"
 )
+_IMPORTS_VLLM = r"vllm/\S+ in <module>: (?:import|from) "
 _WARNINGS_READ = 200
 
 
@@ -23,6 +24,9 @@ def at_work(subject: Subject, situation: Situation, *, only_optional: bool) -> I
     if subject.features is None or _is_blameless(subject, situation):
         return
     rows = [f for f in _avoidable(situation) if _is_optional(f) or not only_optional]
+    if subject.phase == "import" and re.search(_IMPORTS_VLLM, subject.frames):
+        # What every start imports stays, whichever of vLLM's defaults is turned off.
+        rows = [f for f in rows if f.by_default is None]
     found = filter(None, map(subject.features.sighting, rows))
     sightings = [seen for seen in found if seen.is_named or not seen.feature.is_wanted]
 

@@ -94,6 +94,10 @@ def clue_remedies() -> Sequence[str]:
     return list(table("advice")["clues"])
 
 
+def blamed_remedies() -> Sequence[str]:
+    return list(table("advice")["blamed"])
+
+
 def general_remedies() -> Sequence[str]:
     return list(table("advice")["general"])
 

@@ -22,8 +22,8 @@ from vllm_triage.launch.options import (
 )
 from vllm_triage.launch.shell import Starter, find_starter, other_program
 from vllm_triage.launch.words import ASSIGNMENT, Word, plain_word, quote
+from vllm_triage.library import policy
 from vllm_triage.privacy.secrets import MASK
-from vllm_triage.retry import policy
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 

@@ -10,14 +10,13 @@ from vllm_triage.classify.situation import situation_before_start
 from vllm_triage.launch.build import declared_launch
 from vllm_triage.launch.declared import Declared
 from vllm_triage.launch.words import plain_word
-from vllm_triage.library import remedies
+from vllm_triage.library import policy, remedies
 from vllm_triage.library.features import features
 from vllm_triage.library.schema import FixRule
 from vllm_triage.library.situation import Situation
 from vllm_triage.library.tables import table
 from vllm_triage.machine.types import Machine
 from vllm_triage.model import Fix, Run
-from vllm_triage.retry import policy
 from vllm_triage.retry.invocation import Invocation, RefusedError
 
 _INNERMOST_LINES = 12

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from vllm_triage.launch.words import spelled
+from vllm_triage.library.policy import is_spare_word
 from vllm_triage.model import Retry, Run, Trial
 from vllm_triage.privacy.masking import mask_in_place
 from vllm_triage.retry.invocation import Invocation
 from vllm_triage.retry.moves import Move
-from vllm_triage.retry.policy import is_spare_word
 from vllm_triage.retry.search import Search, Step, error_of
 
 

@@ -10,13 +10,15 @@ from vllm_triage.library.situation import Situation
 _PLACES = (
     (r"torch_compile_cache|\.cache/vllm", "vLLM's compile cache", "VLLM_CACHE_ROOT"),
     (r"\.config/vllm", "vLLM's settings folder", "VLLM_CONFIG_ROOT"),
-    (r"torchinductor", "Inductor's cache", "TORCHINDUCTOR_CACHE_DIR"),
+    (r"torchinductor|_inductor/runtime/cache_dir", "Inductor's cache", "TORCHINDUCTOR_CACHE_DIR"),
     (r"\.triton|triton/runtime/cache", "Triton's cache", "TRITON_CACHE_DIR"),
     (r"\.cache/flashinfer|flashinfer/jit", "FlashInfer's cache", "FLASHINFER_WORKSPACE_BASE"),
     (r"huggingface|models--", "the Hugging Face cache", "HF_HOME"),
+    (r"prometheus_client/mmap_dict", "the folder for metrics", "PROMETHEUS_MULTIPROC_DIR"),
     (r"['\s]/tmp/|/tempfile\.py", "the temporary folder", "TMPDIR"),
 )
 _FRAMES_NEAR_THE_ERROR = 4
+_WRITES = r"""in (?:makedirs|mkdir)\b|open\(.*['"][wa]\+?b?['"]"""
 
 
 @calculator("shm_gib", may_use=("required_mib",))
@@ -42,3 +44,13 @@ def written_place(situation: Situation) -> Computed | None:
             if re.search(pattern, evidence):
                 return {"place": place, "variable": variable}
     return None
+
+
+@calculator("missing_path", "place", "variable")
+def missing_path(situation: Situation) -> Computed | None:
+    """A path outside the installed packages, and its variable if vLLM meant to write there."""
+    found = re.search(r"No such file or directory: '(/[^'`]{1,200})'", situation.message[:2_000])
+    if found is None or "-packages/" in found[1]:
+        return None
+    was_written = re.search(_WRITES, situation.frames.rpartition("\n")[2])
+    return {"missing_path": found[1], **((was_written and written_place(situation)) or {})}

@@ -47,8 +47,9 @@ def misfit(situation: Situation) -> Computed | None:
         "misfit_requirement": _requirement(name, situation),
     }
     caller = next((package for package in packages if package != packages[0]), "vllm")
-    if not caller.startswith("vllm") and not _requirement(_distribution(caller), situation):
-        values["its_caller"] = _distribution(caller)
+    asker = _distribution(caller)
+    if not (caller.startswith("vllm") or asker in TIED_TO_TORCH or _requirement(asker, situation)):
+        values["its_caller"] = asker
     return values
 
 

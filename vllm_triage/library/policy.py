@@ -1,4 +1,4 @@
-"""Which settings a retry may touch, by `tables/retry.toml`."""
+"""Which settings a retry or a guessed fix may touch, by `tables/retry.toml`."""
 
 import re
 from collections.abc import Sequence
