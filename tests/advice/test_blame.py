@@ -69,6 +69,7 @@ def test_a_missing_module_is_traced_to_the_flag_that_names_it():
         ('ValueError: Invalid log settings, try TORCH_LOGS="help"', ANYWHERE, "f()", "`TORCH_LOGS`"),
         ("FileNotFoundError: [Errno 2] No such file or directory: '/a/b'", ANYWHERE, "f()", "`/a/b` is missing where"),
         ("FileNotFoundError: [Errno 2] No such file or directory: '/a/b'", "prometheus_client/mmap_dict.py:__init__", "open(name, 'a+b')", "PROMETHEUS_MULTIPROC_DIR"),
+        ("ValueError: Unknown level: 'VERBOSE'", ANYWHERE, "f()", "VLLM_LOGGING_LEVEL"),
         ("DeprecationWarning: old", ANYWHERE, "f()", "PYTHONWARNINGS"),
         ("ValueError: odd mode", "prometheus_client/metrics.py:__init__", "f()", "`prometheus-client`"),
     ],

@@ -151,3 +151,19 @@ def test_a_weight_that_is_not_on_the_gpu_blames_offloading():
     error = "RuntimeError: b_q_weight is not on GPU"
     fixes = fixes_for(LOADING, error=error, arguments="'cpu_offload_gb': 4", serving=False)
     assert changes(fixes[0]) == "no --cpu-offload-gb"
+
+
+@pytest.mark.parametrize(
+    ("frame", "error", "advice"),
+    [
+        (MODEL, "RuntimeError: 3 is greater than the number of GPU LoRA slots", "`--max-loras`"),
+        (PROFILE, "RuntimeError: ErrorMemoryAllocation", "Stop other processes"),
+    ],
+)
+def test_a_shortage_names_what_frees_it(frame, error, advice):
+    assert any(advice in fix.text for fix in fixes_for(frame, error=error, serving=False))
+
+
+def test_an_unknown_error_of_rays_gets_the_launch_without_ray():
+    fixes = fixes_for("ray/_private/worker.py:get", arguments="'tensor_parallel_size': 2")
+    assert "--distributed-executor-backend=mp" in map(changes, fixes)

@@ -510,3 +510,16 @@ def test_a_request_that_is_handed_the_error_of_a_step_tells_of_a_death():
 )
 def test_a_line_that_only_a_dying_process_writes_is_a_crash(last_line):
     assert cause(SERVING + last_line).message in last_line
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "vllm/entrypoints/offline_utils.py _run_tiling_engine",
+        "transformers/trainer.py _inner_training_loop",
+    ],
+)
+def test_a_loop_that_needs_a_running_engine_places_a_bare_traceback_after_ready(frame):
+    model = "vllm/model_executor/layers/linear.py forward"
+    assert outcome(stack(ILLEGAL, MAIN, frame, model)) == "runtime_crash"
+    assert outcome(stack(ILLEGAL, MAIN, model)) == "startup_failure"
