@@ -65,11 +65,15 @@ def test_a_missing_module_is_traced_to_the_flag_that_names_it():
 @pytest.mark.parametrize(
     ("error", "frame", "statement", "advice"),
     [
-        ("ValueError: odd", "acme/a.py:read", 'int(os.getenv("ACME_WAIT", 1))', "`ACME_WAIT`"),
+        ("ValueError: invalid literal for int()", "acme/a.py:read", 'int(os.getenv("ACME_WAIT", 1))', "`ACME_WAIT`"),
         ('ValueError: Invalid log settings, try TORCH_LOGS="help"', ANYWHERE, "f()", "`TORCH_LOGS`"),
         ("FileNotFoundError: [Errno 2] No such file or directory: '/a/b'", ANYWHERE, "f()", "`/a/b` is missing where"),
         ("FileNotFoundError: [Errno 2] No such file or directory: '/a/b'", "prometheus_client/mmap_dict.py:__init__", "open(name, 'a+b')", "PROMETHEUS_MULTIPROC_DIR"),
         ("ValueError: Unknown level: 'VERBOSE'", ANYWHERE, "f()", "VLLM_LOGGING_LEVEL"),
+        ("ValueError: no version", "lib/python3.12/logging/config.py:configure", "f()", "`dictConfig`"),
+        ("AttributeError: module 'torch' has no attribute 'bf16'", "transformers/configuration_utils.py:__init__", "getattr(torch, name)", "`config.json`"),
+        ("StrictDataclassFieldValidationError: Validation error for field 'n':", ANYWHERE, "f()", "Correct the field"),
+        ("SystemError: The installed pydantic-core version (2.2) is incompatible with the current pydantic version, which requires 2.50.5. If", ANYWHERE, "f()", "pydantic-core==2.50.5"),
         ("DeprecationWarning: old", ANYWHERE, "f()", "PYTHONWARNINGS"),
         ("ValueError: odd mode", "prometheus_client/metrics.py:__init__", "f()", "`prometheus-client`"),
     ],

@@ -6,12 +6,14 @@ from tests.logs import (
     ANSWERED,
     API,
     ENGINE,
+    READY,
     SERVING,
     access,
     last_run,
     logged,
     raw,
     record,
+    start,
     traceback,
 )
 from vllm_triage import analyze_text
@@ -92,3 +94,14 @@ def test_every_format_leads_with_the_fault(render):
         "die:"
     )
     assert "did not stop vLLM" not in text
+
+
+@pytest.mark.parametrize("times", [1, 5_000])
+def test_a_server_that_has_refused_every_request_says_so(times):
+    refused = access("POST /v1/chat/completions", 404) * times + access("GET /health", 200) * times
+    run = last_run(start() + READY + refused)
+    (fault,) = run.request_faults
+    assert (run.outcome, fault.signature) == ("healthy", "requests-all-refused")
+    assert fault.line == (start() + READY).count("\n") + times
+    assert not last_run(start() + READY + refused + ANSWERED + refused).request_faults
+    assert not last_run(start() + READY + access("POST /cgi-bin/login", 404)).request_faults

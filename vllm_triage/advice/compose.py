@@ -119,7 +119,8 @@ class _Composer(NamedTuple):
             return self._filled([*own[:place], *ways[:1], *own[place:]], [])
         # What this launch or this message shows is likelier than that another release helps.
         blind = next((n for n, fix in enumerate(own[:place]) if fix.is_upgrade), place)
-        particular = [*self.named(tables.clue_remedies()), *self._suspected(near, own)]
+        blamed, ways = self._suspected(near, own)
+        particular = [*self.named(tables.clue_remedies()), *ways, *blamed]
         return self._filled(
             [*own[:blind], *particular[:1], *own[blind:], *particular], self._further()
         )
@@ -130,14 +131,14 @@ class _Composer(NamedTuple):
         sure = next(guesses, len(own))
         said = self.named(tables.said_remedies())
         at_work = suspects.at_work(self.subject, self.situation, only_optional=False)
-        near = self._suspected(at_work, [*said, *own])
+        blamed, near = self._suspected(at_work, [*said, *own])
         asked = [name for fix in said for name in fix.set]
 
         def others(fixes: Iterable[Offer]) -> list[Offer]:
             return [fix for fix in fixes if not any(name in fix.text for name in asked)]
 
         clues = self.named(tables.clue_remedies())
-        leading = [*said, *others([*clues, *own[:sure], *near, *own[sure:]])]
+        leading = [*said, *others([*clues, *blamed, *own[:sure], *near, *own[sure:]])]
         return _upgrade_in_sight(self._filled(leading, others(self._further(general))))
 
     def named(self, names: Iterable[str]) -> list[Offer]:
@@ -161,11 +162,15 @@ class _Composer(NamedTuple):
                 fixes = without_repeats([*fixes, fix])
         return without_repeats([*fixes, *(fix for fix in leading if fix.remedy == _LAST_RESORT)])
 
-    def _suspected(self, near: Iterable[Feature], given: Sequence[Offer]) -> list[Offer]:
-        """Without what is at work or blamed; failing that, without what can break it from afar."""
+    def _suspected(
+        self, near: Iterable[Feature], given: Sequence[Offer]
+    ) -> tuple[list[Offer], list[Offer]]:
+        """Without a blamed flag, and without what is at work or else can break it from afar."""
         ways = self._without(near)
-        afar = suspects.from_afar(self.subject, self.situation)
-        return [*ways, *self._blamed([*given, *ways])] or self._without(afar)[:1]
+        blamed = self._blamed([*given, *ways])
+        if not (ways or blamed):
+            ways = self._without(suspects.from_afar(self.subject, self.situation))[:1]
+        return blamed, ways
 
     def _blamed(self, given: Sequence[Offer]) -> list[Offer]:
         """Nothing if another fix speaks of that flag already."""

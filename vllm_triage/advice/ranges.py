@@ -20,6 +20,7 @@ _FORMS = (
     rf"{_ASKS}{_NAME}{_VERSION}(?P<least>{_NUMBER})(?:\+| or (?:later|newer|higher|above))",
     rf"{_ASKS}{_NAME}{_VERSION}(?P<most>{_NUMBER}) or (?:less|lower|older|earlier)",
     rf"\b(?:upgrade|update) [`'\"]?{_NAME}[`'\"]? to(?: at least)?{_VERSION}(?P<least>{_NUMBER})",
+    rf"installed {_NAME} version \S+ is incompatible .{{0,80}} requires (?P<exact>{_NUMBER})",
 )
 
 
@@ -35,6 +36,8 @@ def stated_ranges(message: str) -> Iterator[tuple[str, str]]:
 def _range_of(groups: dict[str, str]) -> str:
     if "least" in groups:
         return f">={groups['least']}"
+    if "exact" in groups:
+        return f"=={groups['exact']}"
     if "most" in groups:
         # "2.2 or less" takes in 2.2.6.
         return f"<{next_after(groups['most'])}"

@@ -31,8 +31,10 @@ def request_faults(
         *(_fault(group, situation) for group in groups),
         *_symptoms([part.failed_answers for part in parts], matcher, situation),
     ]
-    errors = [part.server_errors for part in parts]
-    return found or _symptoms(errors, matcher, situation, at_end=False)
+    unexplained = [part.server_errors for part in parts]
+    if not any(part.served_at for part in parts):
+        unexplained += [part.last_refusal for part in parts if part.ready]
+    return found or _symptoms(unexplained, matcher, situation, at_end=False)
 
 
 def different_faults(verdict: Verdict) -> list[list[Failure]]:

@@ -27,6 +27,7 @@ _OTHER_NAME = {
     "mistral_common": "mistral-common",
     "modelopt": "nvidia-modelopt",
     "open_clip": "open-clip-torch",
+    "pydantic_core": "pydantic-core",
     "pynvml": "nvidia-ml-py",
     "quark": "amd-quark",
     "qwen_vl_utils": "qwen-vl-utils",

@@ -326,6 +326,8 @@ class ParsedRun:
     # All the server errors, and those since the last request that succeeded.
     server_errors: Streak = field(default_factory=Streak)
     failed_answers: Streak = field(default_factory=Streak)
+    # Kept until a request succeeds. Those before it are skipped with the routine lines, uncounted.
+    last_refusal: Streak = field(default_factory=Streak)
     failed_health_checks: Streak = field(default_factory=Streak)
     hang_warnings: Streak = field(default_factory=Streak)
     # What Python, torch and a worker write as their program exits.

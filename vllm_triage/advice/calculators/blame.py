@@ -14,6 +14,7 @@ _MOST_WORDS = 20
 # A word of a value, and not a key of its JSON.
 _WORD = r"""(?<![\w./:-])[\w./:-]{3,200}(?![\w./:-]|["']\s*:)"""
 _SAYS_NOTHING = r"(?i)auto|true|false|none|null|default|vllm|model|cuda|[^a-z]*"
+_CONVERSION = r"ValueError: (?:invalid literal for int|could not convert string)"
 _READS_A_VARIABLE = r"""(?:environ(?:\.get)?[\[(]|getenv\()["']([A-Z][A-Z\d_]{3,60})["']"""
 _REFUSES_A_VARIABLE = (
     r"ValueError: (?:Invalid|Unknown|Unrecognized) .{0,300}?"
@@ -48,9 +49,10 @@ def flag(situation: Situation) -> Computed | None:
 @calculator("blamed_variable")
 def variable(situation: Situation) -> Computed | None:
     """The variable that the failing statement converts, or that a refusal of its value names."""
-    if not situation.message.startswith("ValueError: "):
-        return None
-    found = re.search(_READS_A_VARIABLE, situation.frames.rpartition("\n")[2]) or re.match(
+    # A helper may do the converting.
+    innermost = "\n".join(situation.frames.splitlines()[-2:])
+    is_conversion = re.match(_CONVERSION, situation.message)
+    found = (is_conversion and re.search(_READS_A_VARIABLE, innermost)) or re.match(
         _REFUSES_A_VARIABLE, situation.message[:_MESSAGE_CHARS]
     )
     return {"blamed_variable": found[1]} if found else None

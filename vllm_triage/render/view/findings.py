@@ -41,9 +41,7 @@ def of_request_fault(fault: model.Finding) -> ShownFinding:
     line = f"line {fault.line}"
     return ShownFinding(
         fault.summary,
-        place=[
-            f"once, at {line}" if fault.count == 1 else f"{fault.count:,} times, first at {line}"
-        ],
+        place=[f"at {line}" if fault.count == 1 else f"{fault.count:,} times, first at {line}"],
         tag=fault.signature or fault.category or "",
         quote=without_boilerplate(fault.message),
         explanation=fault.explanation,
