@@ -140,3 +140,19 @@ def test_a_server_whose_engine_alone_was_signalled_has_crashed():
     lost = logged(API, "AsyncLLM output_handler failed.", ENGINE_DEAD, "output_handler")
     assert verdict(SERVING + signalled + lost) == ("runtime_crash", "engine-stopped-alone")
     assert verdict(SERVING + signalled + asked + lost) == ("healthy", None)
+
+
+CAUGHT = "Error during generation: AssertionError: odd state"
+
+
+@pytest.mark.parametrize("glue", ["", "\n"], ids=["glued", "next-line"])
+def test_an_error_that_a_script_only_prints_ends_the_batch_that_it_breaks_into(glue):
+    log = f"{UNDER_WAY.rstrip()}{glue}{CAUGHT}\n"
+    run = last_run(log + bar(40))
+    assert (run.outcome, run.root_cause.message) == ("runtime_crash", CAUGHT)
+    assert verdict(log + bar(41) + bar(42)) == verdict(log + bar(100)) == ("healthy", None)
+
+
+@pytest.mark.parametrize("before", [FINISHED, OFFLINE + bar(25)], ids=["finished", "four-samples"])
+def test_what_a_script_prints_of_its_results_is_no_error(before):
+    assert verdict(f"{before}{CAUGHT}\n") == ("healthy", None)

@@ -59,13 +59,7 @@ def _had_work_left(part: ParsedRun, *, was_ready: bool) -> bool:
     if part.is_server:
         return bool(part.openings) and facts.UVICORN_HEARD in part.facts
     is_next = part.closing_lines.line - part.last_bar_line <= _LINES_OF_AN_EXIT
-    return part.mid_batch and is_next and not _may_be_whole(part.last_bar_count)
-
-
-def _may_be_whole(count: str | None) -> bool:
-    """Old releases count prompts against a total of samples, so with `n=4` a bar ends at 25%."""
-    done, _, total = (count or "0/0").partition("/")
-    return int(done) > 0 and int(total) % int(done) == 0
+    return is_next and part.batch_is_surely_cut
 
 
 def _onlookers(failures: Sequence[Failure], port: str) -> Iterator[Absence]:

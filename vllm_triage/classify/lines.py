@@ -7,7 +7,7 @@ from itertools import islice
 from vllm_triage import limits
 from vllm_triage.library.matcher import Matched, Matcher, Subject
 from vllm_triage.library.situation import Situation
-from vllm_triage.parse.noting import DEVICE_ERRORS
+from vllm_triage.parse.noting import DEVICE_ERRORS, printed_error
 from vllm_triage.parse.origin import heading_of, origin_of, place_of
 from vllm_triage.parse.tracebacks import exception_in_repr
 from vllm_triage.parse.types import Incident, Link, NotedLine, ParsedRun
@@ -25,6 +25,7 @@ def other_incidents(part: ParsedRun, incidents: Sequence[Incident]) -> list[Inci
         *_lone_heading(part, incidents),
         *_lone_trailer(part, incidents),
         *_bare_device_error(part, incidents),
+        *_caught_in_a_batch(part, incidents),
         *_failed_health_check(part),
     ]
 
@@ -163,6 +164,19 @@ def _bare_device_error(part: ParsedRun, incidents: Sequence[Incident]) -> list[I
     lines = (line for line in part.noted if line.after_ready and line.served_at == part.served_at)
     bare = (line for line in lines if line.level is None and _tells_of_device(line.text[:300]))
     return [line.as_incident("lone") for line in islice(bare, 1)]
+
+
+def _caught_in_a_batch(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:
+    """A script printed it, and the batch never moved again. Any other failure says more."""
+    line, moved_at = part.batch_error, max(part.alive_at, part.served_at)
+    if line is None or not part.mid_batch or part.answers_http or line.logged_at < moved_at:
+        return []
+    said = printed_error(line.text) or ""
+    if _tells_of_device(said) or any(incident.logged_at > moved_at for incident in incidents):
+        return []
+    is_glued = said != line.text.strip()
+    is_cut = is_glued or part.batch_is_surely_cut
+    return [line._replace(text=said).as_incident("lone")] if is_cut else []
 
 
 def _tells_of_device(text: str) -> bool:

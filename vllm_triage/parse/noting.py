@@ -25,6 +25,12 @@ DEVICE_ERRORS = (
     "EZ9999: ",
     "Operation setup failed!",
 )
+# What a script prints is glued to the open bar, or follows the bar's last drawing.
+_LINES_AFTER_A_BAR = 2
+_AFTER_A_BAR = r"^.*(?:/s|/it)\]"
+_GLUED_ERROR = r"(?i)\berror\b|\bfailed\b"
+# These words wake the reader.
+_PRINTED_ERROR = r"Error:|ERROR\b|Exception\b"
 
 
 class Line(NamedTuple):
@@ -35,6 +41,21 @@ class Line(NamedTuple):
     where: str | None
 
 
+def printed_error(text: str) -> str | None:
+    """What a script says of an error that it caught, without the bar that it may be glued to."""
+    said = re.sub(_AFTER_A_BAR, "", text[:1_000])
+    is_glued = len(said) < len(text[:1_000])
+    is_error = re.search(_PRINTED_ERROR, said) or (is_glued and re.search(_GLUED_ERROR, said))
+    return said.strip() if is_error else None
+
+
+def _breaks_into_a_batch(run: ParsedRun, line: Line) -> bool:
+    is_next = run.mid_batch and line.number - run.last_bar_line <= _LINES_AFTER_A_BAR
+    if not is_next or line.level or line.body.endswith("]"):
+        return False
+    return printed_error(line.body) is not None
+
+
 def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> None:
     """Once a run is serving, only errors and lines with one of `triggers` are kept."""
     text = clipped(line.body, limits.KEPT_LINE_CHARS)
@@ -43,7 +64,8 @@ def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> N
     if (starting or INSTALLED in text) and not run.is_other_server(line.process):
         run.choices.read(line.body, has_started=run.has_started)
     is_error = line.level in ("ERROR", "CRITICAL") or any(map(text.__contains__, DEVICE_ERRORS))
-    is_wanted = starting or is_error or bool(triggers.found_in(line.body))
+    in_batch = _breaks_into_a_batch(run, line)
+    is_wanted = in_batch or starting or is_error or bool(triggers.found_in(line.body))
     is_last_word = run.ready is None and not starting
     if run.has_started and not (is_wanted or is_last_word):
         return
@@ -62,6 +84,8 @@ def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> N
     )
     if not run.has_started and read_install(run.install, noted):
         run.hear(line.number)
+    if in_batch:
+        run.batch_error = noted
     if is_wanted:
         run.noted.append(noted)
         run.chars += len(text)

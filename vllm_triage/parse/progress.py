@@ -217,7 +217,7 @@ def _note_closing(run: ParsedRun, text: str, here: Milestone) -> None:
 
 def _note_bar(run: ParsedRun, text: str, here: Milestone) -> None:
     """A bar is drawn again after the error that ends its loop, so only moving shows life."""
-    found = re.search(r"\| *(\d+/\d+) \[", text[:1_000])
+    found = re.search(r"\| *(\d{1,12}/\d{1,12}) \[", text[:1_000])
     count = found[1] if found else None
     if count is None or count != run.last_bar_count:
         run.alive_at = max(run.alive_at, run.last_bar_at)

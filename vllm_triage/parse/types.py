@@ -295,6 +295,8 @@ class ParsedRun:
     takes_requests: bool = False
     # A script's last progress bar had not reached its end.
     mid_batch: bool = False
+    # The last error that it printed, with no traceback, while such a bar stood.
+    batch_error: NotedLine | None = None
     # Which of "banner", "arguments" and "engine" have been logged; a second one opens a new run.
     openings: set[str] = field(default_factory=set)
     # Its openings with their time stamps. If another run has one too, the log was pasted twice.
@@ -417,6 +419,12 @@ class ParsedRun:
         """The releases in which the engine names its signal log the server's own too."""
         is_whole = self.is_server and self.takes_requests and self.shows_start
         return is_whole and STOP_SIGNAL in self.facts and self.signalled_stop is None
+
+    @property
+    def batch_is_surely_cut(self) -> bool:
+        """Old releases count prompts against all samples, so with `n=4` a bar ends at 25%."""
+        done, _, total = (self.last_bar_count or "0/0").partition("/")
+        return self.mid_batch and not (int(done) and int(total) % int(done) == 0)
 
     @property
     def last_work_at(self) -> int:
