@@ -105,3 +105,10 @@ def test_torch_is_not_upgraded_for_a_package_that_it_misses():
     error = "ImportError: cannot import name 'TypeIs' from 'typing_extensions'"
     log = log_of(frame, error=error, version="dev", serving=False)
     assert not any("Upgrade `torch`" in fix.text for fix in last_run(log).fixes)
+
+
+def test_a_variable_that_is_not_set_is_no_slip_of_vllms():
+    log = log_of(ANYWHERE, "OS:__getitem__", error="KeyError: 'ACME_HOME'", serving=False)
+    log = log.replace("/venv/lib/python3.12/site-packages/OS", "<frozen os>")
+    assert not any("slip" in fix.text for fix in last_run(log).fixes)
+    assert "slip" in fixes("KeyError: 'ACME_HOME'")[0].text
