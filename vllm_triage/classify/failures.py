@@ -11,6 +11,7 @@ from vllm_triage.classify.owners import owner_of
 from vllm_triage.classify.readiness import Readiness
 from vllm_triage.classify.record import Failure, Record, Voice
 from vllm_triage.classify.sequels import Sequels
+from vllm_triage.classify.strays import telling_stray
 from vllm_triage.library.matcher import Matched, Matcher
 from vllm_triage.library.situation import Situation
 from vllm_triage.model import Reach
@@ -61,6 +62,9 @@ def classify(
             part, matcher, situation, lacks_cause=lacks_cause
         ):
             own.append(failure(incident, origin_of(incident), part, matched))
+        only_echoes = bool(own) and all(map(_says_nothing, own))
+        for incident in telling_stray(part, [f.incident for f in own], only_echoes=only_echoes):
+            own.append(failure(incident, origin_of(incident), part))
         failures += sorted(own, key=lambda found: found.incident.logged_at)
     if len(parts) > 1:
         failures.sort(key=_time_across_files)
@@ -69,6 +73,10 @@ def classify(
     port = str(situation.get("--port") or _DEFAULT_PORT)
     absence = absence_of(parts, failures, was_ready=bool(readiness), port=port)
     return Classified(failures, bool(readiness), sequels.stop_was_asked, absence)
+
+
+def _says_nothing(failure: Failure) -> bool:
+    return failure.record.voice == "echo" and not failure.chain.carried_text
 
 
 def _record_of(chain: Chain) -> Record:

@@ -7,8 +7,9 @@ from itertools import islice
 from vllm_triage import limits
 from vllm_triage.library.matcher import Matched, Matcher, Subject
 from vllm_triage.library.situation import Situation
-from vllm_triage.parse.noting import DEVICE_ERRORS, printed_error
+from vllm_triage.parse.noting import printed_error
 from vllm_triage.parse.origin import heading_of, origin_of, place_of
+from vllm_triage.parse.strays import tells_of_device
 from vllm_triage.parse.tracebacks import exception_in_repr
 from vllm_triage.parse.types import Incident, Link, NotedLine, ParsedRun
 
@@ -24,7 +25,6 @@ def other_incidents(part: ParsedRun, incidents: Sequence[Incident]) -> list[Inci
         *_error_records(part, incidents),
         *_lone_heading(part, incidents),
         *_lone_trailer(part, incidents),
-        *_bare_device_error(part, incidents),
         *_caught_in_a_batch(part, incidents),
         *_failed_health_check(part),
     ]
@@ -34,7 +34,7 @@ def fatal_lines(
     part: ParsedRun, matcher: Matcher, situation: Situation, *, lacks_cause: bool
 ) -> Iterator[tuple[Incident, Matched]]:
     found = list(matching_lines(part, matcher, situation, "cause"))
-    if lacks_cause and part.ready is None:
+    if lacks_cause and not (part.ready and part.answers_http):
         found += _caught_errors(part, matcher, situation)
     for line, matched in found:
         yield line._replace(level=None, where=None).as_incident("line"), matched
@@ -66,7 +66,8 @@ def _caught_errors(
 ) -> Iterator[tuple[NotedLine, Matched]]:
     """A script that catches vLLM's error may log just its text, as a person may paste it."""
     lines = list(part.noted)
-    for line in lines[-_LAST_LINES:]:
+    since = max(part.served_at, part.ready.reached_at) if part.ready else 0
+    for line in (line for line in lines[-_LAST_LINES:] if line.logged_at > since):
         start = line.text[:200].lower()
         is_error = "error" in start or "failed" in start or part.is_snippet
         if is_error and line.level in (None, "ERROR") and "warning" not in start:
@@ -156,31 +157,17 @@ def _lone_trailer(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incide
     return [line.as_incident("notice") for line in islice(trailers, 1)]
 
 
-def _bare_device_error(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:
-    """The first since the last answer, unless a traceback tells of one too."""
-    recent = (i for i in incidents if i.served_at == part.served_at)
-    if any(_tells_of_device("".join(k.message_lines[:3])) for i in recent for k in i.links):
-        return []
-    lines = (line for line in part.noted if line.after_ready and line.served_at == part.served_at)
-    bare = (line for line in lines if line.level is None and _tells_of_device(line.text[:300]))
-    return [line.as_incident("lone") for line in islice(bare, 1)]
-
-
 def _caught_in_a_batch(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:
     """A script printed it, and the batch never moved again. Any other failure says more."""
     line, moved_at = part.batch_error, max(part.alive_at, part.served_at)
     if line is None or not part.mid_batch or part.answers_http or line.logged_at < moved_at:
         return []
     said = printed_error(line.text) or ""
-    if _tells_of_device(said) or any(incident.logged_at > moved_at for incident in incidents):
+    if tells_of_device(said) or any(incident.logged_at > moved_at for incident in incidents):
         return []
     is_glued = said != line.text.strip()
     is_cut = is_glued or part.batch_is_surely_cut
     return [line._replace(text=said).as_incident("lone")] if is_cut else []
-
-
-def _tells_of_device(text: str) -> bool:
-    return any(map(text.__contains__, DEVICE_ERRORS))
 
 
 def _failed_health_check(part: ParsedRun) -> list[Incident]:

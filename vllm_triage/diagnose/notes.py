@@ -3,13 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from vllm_triage import facts
+from vllm_triage.classify.strays import strays_of
 from vllm_triage.diagnose.losses import losses_of
 from vllm_triage.diagnose.verdict import Verdict
 from vllm_triage.knowledge.inferred import in_words
 from vllm_triage.knowledge.releases import Release, resolve
 from vllm_triage.library.situation import Situation
 from vllm_triage.model import Run
-from vllm_triage.parse.types import Ending, ParsedRun
+from vllm_triage.parse.bounded import fitted
+from vllm_triage.parse.types import Ending, NotedLine, ParsedRun
+from vllm_triage.privacy.secrets import mask_secrets
+
+_QUOTED_CHARS = 240
 
 
 def notes_on(
@@ -39,7 +44,8 @@ def notes_on(
             "The log ends in the middle of a batch. If the script no longer runs, it was killed "
             "without a word, and `--exit-code` with its exit code tells how."
         )
-    return [*notes, *_on_other_programs(run, verdict), *losses_of(run, parts, verdict)]
+    others = list(_on_other_programs(run, verdict))
+    return [*notes, *(others or _on_strays(run, parts, verdict)), *losses_of(run, parts, verdict)]
 
 
 def _on_release(run: Run, release: Release) -> Iterator[str]:
@@ -67,6 +73,27 @@ def _on_other_programs(run: Run, verdict: Verdict) -> Iterator[str]:
         and record.moment != "starting"
     ):
         yield f"vLLM was fine, but a program beside it raised {link.type} at line {link.line}."
+
+
+def _on_strays(run: Run, parts: Sequence[ParsedRun], verdict: Verdict) -> Iterator[str]:
+    """An error line that says too little to decide anything may still be all that there is."""
+    is_unexplained = run.root_cause is not None and run.root_cause.category == "missing-root"
+    if len(parts) > 1 or not (is_unexplained or run.outcome == "healthy"):
+        return
+    part, root = parts[0], verdict.root
+    strays = strays_of(part, [failure.incident for failure in verdict.survival])
+    if is_unexplained:
+        before = [line for line in strays if not root or line.logged_at < root.incident.logged_at]
+        if before and not (root and root.record.voice == "cut"):
+            yield f"The cause may be the error {_quoted(before[0])}"
+    elif not (run.request_faults or run.ended):
+        unanswered = (line for line in strays if line.logged_at > part.last_work_at)
+        if line := next(unanswered, None):
+            yield f"Nothing shows that vLLM worked after the error {_quoted(line)}"
+
+
+def _quoted(line: NotedLine) -> str:
+    return f"at line {line.number}: {fitted(mask_secrets(line.text.strip()), _QUOTED_CHARS)}"
 
 
 def _ends_in_a_batch(part: ParsedRun) -> bool:

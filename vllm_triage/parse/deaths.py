@@ -65,8 +65,8 @@ _DEATHS = (
     ),
     # glog's level F, and Ray's level C, abort the process.
     Death(
-        (" Check failed: ",),
-        r"^(?:\[?F\d{3,4} |\[[\d :,-]{19,23} C ).{0,200}? Check failed: ",
+        (" Check failed: ", ".cc:"),
+        r"^(?:\[?F\d{3,4} |\[[\d :,-]{19,23} C ).{0,200}?(?: Check failed: |\.cc:\d)",
         "native",
     ),
     # Native code prints these as it aborts. A kernel's assertion names its block, and does not.

@@ -7,24 +7,13 @@ from vllm_triage import limits
 from vllm_triage.parse.bounded import clipped
 from vllm_triage.parse.choices import INSTALLED
 from vllm_triage.parse.installs import read_install
+from vllm_triage.parse.strays import is_stray_error
 from vllm_triage.parse.types import NotedLine, ParsedProcess, ParsedRun, tick
 from vllm_triage.read.literals import Literals
 
 _SHUTTING_DOWN = re.compile(r"[Ss]hut|[Tt]erminat|[Ee]xit|Killing|[Cc]lean|No available shared")
 _FROM_STDERR = re.compile(r"Warning: |\d%|INFO: +(?:Started|Waiting)|^\[?[WE]\d{3,4} |usage: ")
 _DUMPED_RECORDS = 10
-# Native code prints these, and so does a script that has caught them, without an exception's name.
-DEVICE_ERRORS = (
-    "CUDA error: ",
-    "CUDA Error: ",
-    "HIP error: ",
-    "Failed: Cuda error ",
-    "CUDA out of memory. Tried",
-    "], thread: [",
-    # Ascend's runtime and its operators.
-    "EZ9999: ",
-    "Operation setup failed!",
-)
 # What a script prints is glued to the open bar, or follows the bar's last drawing.
 _LINES_AFTER_A_BAR = 2
 _AFTER_A_BAR = r"^.*(?:/s|/it)\]"
@@ -63,7 +52,7 @@ def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> N
         run.dump_input.append(text)
     if (starting or INSTALLED in text) and not run.is_other_server(line.process):
         run.choices.read(line.body, has_started=run.has_started)
-    is_error = line.level in ("ERROR", "CRITICAL") or any(map(text.__contains__, DEVICE_ERRORS))
+    is_error = line.level in ("ERROR", "CRITICAL") or is_stray_error(text)
     in_batch = _breaks_into_a_batch(run, line)
     is_wanted = in_batch or starting or is_error or bool(triggers.found_in(line.body))
     is_last_word = run.ready is None and not starting

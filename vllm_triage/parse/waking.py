@@ -7,13 +7,13 @@ from vllm_triage.parse.choices import INSTALLED
 from vllm_triage.parse.deaths import DEATH_LITERALS
 from vllm_triage.parse.endings import ENDING_LITERALS
 from vllm_triage.parse.installs import INSTALL_LITERALS
-from vllm_triage.parse.noting import DEVICE_ERRORS
 from vllm_triage.parse.progress import cues_for
+from vllm_triage.parse.strays import STRAY_LITERALS
 from vllm_triage.parse.surroundings import SURROUNDING_LITERALS
 from vllm_triage.repair.json_records import UNSEARCHABLE
 
 _OF_ERRORS = (
-    *("Traceback (most", '", line ', "ERROR", "CRITICAL", "Error:", "Exception", "Interrupt"),
+    *("Traceback (most", '", line ', "Error:", "Exception", "Interrupt"),
     *("Error\x1b[0m:", "Error\\u001b", "Process ", "future: <", "--- Logging error"),
 )
 
@@ -28,7 +28,7 @@ def wake_literals(
         *_OF_ERRORS,
         *UNSEARCHABLE,
         *DEATH_LITERALS,
-        *DEVICE_ERRORS,
+        *STRAY_LITERALS,
         *ENDING_LITERALS,
         *INSTALL_LITERALS,
         INSTALLED,
