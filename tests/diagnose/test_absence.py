@@ -156,3 +156,27 @@ def test_an_error_that_a_script_only_prints_ends_the_batch_that_it_breaks_into(g
 @pytest.mark.parametrize("before", [FINISHED, OFFLINE + bar(25)], ids=["finished", "four-samples"])
 def test_what_a_script_prints_of_its_results_is_no_error(before):
     assert verdict(f"{before}{CAUGHT}\n") == ("healthy", None)
+
+
+def probe(port):
+    return f"curl: (7) Failed to connect to localhost port {port} after 0 ms: Connection refused\n"
+
+
+def test_a_probe_that_finds_no_server_where_one_had_answered_shows_it_gone():
+    assert verdict(SERVING + probe(8000)) == ("runtime_crash", GONE)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SERVING + probe(9090),
+        SERVING + probe(8000) + ANSWERED,
+        SERVING + probe(8000) + record(API, "Avg prompt throughput: 0.0", time="10:09:00"),
+        SERVING + ASKED + probe(8000),
+        start() + probe(8000) + READY + ANSWERED,
+        start() + READY + probe(8000),
+    ],
+    ids=["other-port", "answered", "logged-on", "stopped", "waiting", "never-answered"],
+)
+def test_other_probes_show_nothing(text):
+    assert verdict(text) == ("healthy", None)

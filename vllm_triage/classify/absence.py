@@ -24,7 +24,7 @@ _FINDS_IT_GONE = (
     r"Connection refused|All connection attempts failed|Connect call failed"
     r"|Server disconnected|peer closed connection|Remote end closed connection"
 )
-_NAMES_A_PORT = r"(?:port=|(?:localhost|\d+\.\d+\.\d+\.\d+)(?::|', ))(\d{2,5})\b"
+_NAMES_A_PORT = r"(?:port[= ]|(?:localhost|\d+\.\d+\.\d+\.\d+)(?::|', ))(\d{2,5})\b"
 
 
 class Absence(NamedTuple):
@@ -39,7 +39,7 @@ def absence_of(
     """The first sign that nothing of vLLM's contradicts. A run that was stopped has none."""
     if any(part.stop or part.ctrl_c_line for part in parts):
         return None
-    seen = (*_onlookers(failures, port), *_exits(parts, was_ready=was_ready))
+    seen = (*_onlookers(failures, port), *_probes(parts, port), *_exits(parts, was_ready=was_ready))
     return min(seen, key=lambda absence: absence.line, default=None)
 
 
@@ -60,6 +60,15 @@ def _had_work_left(part: ParsedRun, *, was_ready: bool) -> bool:
         return bool(part.openings) and facts.UVICORN_HEARD in part.facts
     is_next = part.closing_lines.line - part.last_bar_line <= _LINES_OF_AN_EXIT
     return is_next and part.batch_is_surely_cut
+
+
+def _probes(parts: Sequence[ParsedRun], port: str) -> Iterator[Absence]:
+    for part in parts:
+        probes = part.failed_probes
+        logged_on = seconds_between(probes.last_stamp, part.last_stamp)
+        is_last = probes.last_at > part.last_work_at and not logged_on
+        if is_last and part.is_server and part.served_at and _is_its_port(probes.text, port):
+            yield Absence(probes.line, probes.text, part)
 
 
 def _onlookers(failures: Sequence[Failure], port: str) -> Iterator[Absence]:
@@ -84,5 +93,8 @@ def _tells_of_an_end(text: str, failure: Failure, port: str) -> bool:
         return True
     # Before a first answer, the client may have come too early or knocked elsewhere.
     was_answered = failure.incident.served_at > 0
-    is_its_port = set(re.findall(_NAMES_A_PORT, text)) <= {port}
-    return was_answered and is_its_port and re.search(_FINDS_IT_GONE, text) is not None
+    return was_answered and _is_its_port(text, port) and bool(re.search(_FINDS_IT_GONE, text))
+
+
+def _is_its_port(text: str, port: str) -> bool:
+    return set(re.findall(_NAMES_A_PORT, text)) <= {port}

@@ -10,11 +10,11 @@ from vllm_triage.model import Phase, logged_fields
 # warm-up: work on kernels, which follows the cache's set-up but also comes earlier. warm: it is over.
 # stop, and uvicorn's http-stop: a shutdown that may also follow a crash. signalled: one that was asked for.
 # ctrl-c: a terminal's echo of it, which may as well have ended a `tail -f`.
-# closing: written as a program exits, however it came to.
+# closing: written as a program exits, however it came to. unreachable: a probe found no server.
 Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
-    "closing",
+    "closing", "unreachable",
 ]  # fmt: skip
 
 
@@ -141,6 +141,7 @@ CUES = (
     Cue("to clean up at shutdown", r"resource_tracker: There appear to be \d+ leaked (?:semaphore|shared_memory) ", mark="closing"),
     Cue("called before program exit", r"destroy_process_group\(\) was not", mark="closing"),
     Cue("has NOT been destroyed before", mark="closing"),
+    Cue("curl: (7) ", r"^curl: \(7\) Failed to connect to ", mark="unreachable"),
     Cue("Application shutdown complete", mark="ended"),
     Cue("Finished server process", r"process(?: \[(?P<uvicorn_pid>\d+))?", mark="ended"),
 )  # fmt: skip

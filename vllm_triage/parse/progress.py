@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from vllm_triage import facts, limits
 from vllm_triage.model import Phase
 from vllm_triage.parse.cues import CUES, ENGINE_CONFIG, Cue
-from vllm_triage.parse.types import Milestone, ParsedProcess, ParsedRun, tick
+from vllm_triage.parse.types import Milestone, ParsedProcess, ParsedRun, Streak, tick
 from vllm_triage.read.header import seconds_between
 from vllm_triage.read.literals import Literals
 
@@ -202,17 +202,18 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
     elif cue.mark == "ctrl-c":
         run.ctrl_c_line = here.line
     elif cue.mark == "closing":
-        _note_closing(run, text, here)
+        _note_since_work(run, run.closing_lines, text, here)
+    elif cue.mark == "unreachable":
+        _note_since_work(run, run.failed_probes, text, here)
     elif cue.mark == "ended":
         mark_ended(run, here.line)
 
 
-def _note_closing(run: ParsedRun, text: str, here: Milestone) -> None:
-    closing = run.closing_lines
-    if run.last_work_at > closing.last_at:
-        # Those before were another program's.
-        closing.count = 0
-    closing.extend(here.line, text, here.stamp)
+def _note_since_work(run: ParsedRun, lines: Streak, text: str, here: Milestone) -> None:
+    if run.last_work_at > lines.last_at:
+        # vLLM has outlived those before.
+        lines.count = 0
+    lines.extend(here.line, text, here.stamp)
 
 
 def _note_bar(run: ParsedRun, text: str, here: Milestone) -> None:

@@ -334,6 +334,7 @@ class ParsedRun:
     hang_warnings: Streak = field(default_factory=Streak)
     # What Python, torch and a worker write as their program exits.
     closing_lines: Streak = field(default_factory=Streak)
+    failed_probes: Streak = field(default_factory=Streak)
     ended: bool = False
     # It logged no banner, and its server's front end has died while it started.
     start_is_over: bool = False
@@ -412,7 +413,7 @@ class ParsedRun:
     @property
     def last_trouble_at(self) -> int:
         """A noted line may yet turn out to be a failure."""
-        return max(self.last_incident_at, self.last_noted_at)
+        return max(self.last_incident_at, self.last_noted_at, self.failed_probes.last_at)
 
     @property
     def engine_stopped_alone(self) -> bool:
