@@ -30,6 +30,11 @@ CASES = [
     ("ValueError: Acme only support 'bitsandbytes' load format", "", "0.7.3", "--quantization=bitsandbytes --load-format=bitsandbytes"),
     ("RuntimeError: MistralTokenizer is odd", "'tokenizer_mode': 'mistral'", "0.8.5", "no --tokenizer-mode"),
     ("RuntimeError: MistralTokenizer is odd", "", "0.24.0", "--tokenizer-mode=hf"),
+    ("OSError: Make sure that a Mistral tokenizer is present in [].", "'tokenizer_mode': 'mistral'", "0.8.5", "no --tokenizer-mode"),
+    ("ValueError: No tokenizer file found.", "", "0.24.0", "--tokenizer-mode=hf"),
+    ("RuntimeError: \"acme\" not implemented for 'Half'", "", "0.24.0", "--dtype=bfloat16"),
+    ("ValueError: Duplicated timeseries in CollectorRegistry: {'vllm:acme'}", "", "0.8.5", "--disable-log-stats"),
+    ("ValueError: LoRA is not supported with chunked prefill yet.", "'enable_lora': True", "0.6.6", "--enable-chunked-prefill=False"),
     ("RuntimeError: a sliding window is not allowed here", "", "0.8.5", "--disable-sliding-window"),
     ("RuntimeError: Unable to get JIT kernel for brgemm", "", "0.24.0", "--dtype=float32"),
     ("RuntimeError: CUDA error: OS call failed", "", "0.7.3", "--swap-space=0"),
@@ -167,3 +172,17 @@ def test_a_shortage_names_what_frees_it(frame, error, advice):
 def test_an_unknown_error_of_rays_gets_the_launch_without_ray():
     fixes = fixes_for("ray/_private/worker.py:get", arguments="'tensor_parallel_size': 2")
     assert "--distributed-executor-backend=mp" in map(changes, fixes)
+
+
+def test_a_check_without_a_message_is_not_said_to_name_a_setting():
+    fixes = fixes_for("vllm/config/cache.py:verify", error="AssertionError", serving=False)
+    texts = " ".join(fix.text for fix in fixes)
+    assert "gives no reason" in texts
+    assert "the message names" not in texts
+
+
+def test_of_two_that_exclude_each_other_the_default_goes_before_any_general_advice():
+    error = "ValueError: Speculative decoding and chunked prefill are currently mutually exclusive"
+    launch = {"arguments": "'speculative_model': 'acme/d'", "version": "0.6.6", "serving": False}
+    first = fixes_for("vllm/config.py:verify", error=error, **launch)[0]
+    assert changes(first) == "--enable-chunked-prefill=False"

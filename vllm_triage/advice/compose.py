@@ -27,7 +27,9 @@ from vllm_triage.model import Category, Fix
 
 # What the conditions of a cause's fixes may test, beside the facts.
 OF_THE_RECORD = ("category", "kind", "is_refusal", "about_data_type", "message", "stack")
-_REFUSAL = r"(?i)not (?:yet |currently |be )?(?:support|implement|compatible)|unsupported"
+_REFUSAL = (
+    r"(?i)not (?:yet |currently |be )?(?:support|implement|compatible)|unsupported|mutually excl"
+)
 _DATA_TYPE = (
     r"(?i)dtype(?!=)|scalar type|data type|(?:input|weight|bias) type|not implemented for '"
     r"|(?:un|only )support[^.]{0,40}\b(?:b?float(?:16|32)|[bf][fp](?:16|32)|half)\b"

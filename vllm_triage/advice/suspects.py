@@ -32,6 +32,9 @@ def at_work(subject: Subject, situation: Situation, *, only_optional: bool) -> I
 
     def likelihood(seen: Sighting) -> tuple[bool, bool, int]:
         is_chosen = _is_optional(seen.feature) or seen.feature.is_asked_for(situation)
+        if seen.is_named and situation.get("is_refusal"):
+            # Of two that do not go together, one that is on by default only buys speed.
+            return False, seen.feature.by_default is None, seen.depth or 0
         return not seen.is_named, not is_chosen, seen.depth or 0
 
     yield from (seen.feature for seen in sorted(sightings, key=likelihood))

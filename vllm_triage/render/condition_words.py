@@ -36,6 +36,7 @@ CLAUSES = {
     "path ~ ^[\\w-]+/[\\w.-]+$": "the name [has|lacks] the form of a Hub repository's",
     "stack ~ vllm/[^\\n]*: assert [^\\n]*$": "the traceback [ends|does not end] at an assertion",
     "message ~ (?<![a-z])rope": "the error [is|is not] about RoPE",
+    "message ~ ^\\w+Error(?:: (?:assert|raise) |:? *$)": "the error has [no|a] message",
     "--worker-cls ~ ^(?!auto$)": "the launch names [a|no] worker class",
     "about_data_type": "the error [is|is not] about a data type",
     "is_refusal": "the error [says|does not say] that something is unsupported",
