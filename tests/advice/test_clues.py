@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.advice.failures import changes, fixes_for
-from tests.logs import API, record
+from tests.advice.failures import changes, fixes_for, log_of
+from tests.logs import API, last_run, record
 
 MODEL = "vllm/model_executor/models/acme.py:forward"
 PROFILE = "vllm/v1/worker/gpu_worker.py:determine_available_memory"
@@ -175,8 +175,8 @@ def test_an_unknown_error_of_rays_gets_the_launch_without_ray():
 
 
 def test_a_check_without_a_message_is_not_said_to_name_a_setting():
-    fixes = fixes_for("vllm/config/cache.py:verify", error="AssertionError", serving=False)
-    texts = " ".join(fix.text for fix in fixes)
+    log = log_of("vllm/config/cache.py:verify", error="AssertionError", serving=False)
+    texts = " ".join(fix.text for fix in last_run(log.replace("call()", "assert odd")).fixes)
     assert "gives no reason" in texts
     assert "the message names" not in texts
 
