@@ -5,7 +5,7 @@ from typing import get_args
 
 import pytest
 
-from tests.disguises import lines_of, plain
+from tests.disguises import hard_wrapped, lines_of, plain
 from tests.logs import CASES, sample
 from vllm_triage import analyze_text
 from vllm_triage.read.header import line_start
@@ -66,6 +66,15 @@ def test_a_log_in_an_envelope_tells_the_same(name, log):
     text = plain(sample(log))
     wrapped = "".join(f"{ENVELOPES[name].example}{line}\n" for line in lines_of(text))
     assert told(wrapped) == told(text)
+
+
+@pytest.mark.parametrize("name", ENVELOPES)
+def test_an_envelope_shows_where_a_terminal_has_broken_a_line(name):
+    lines = lines_of(plain(sample("kv-cache-too-small")))
+    text = "".join(f"{ENVELOPES[name].example}{line}\n" for line in lines)
+    whole, broken = (analyze_text(t).runs[-1] for t in (text, hard_wrapped(160)(text)))
+    assert broken.root_cause.message == whole.root_cause.message
+    assert broken.fixes == whole.fixes
 
 
 @pytest.mark.parametrize(

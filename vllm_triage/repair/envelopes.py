@@ -120,6 +120,12 @@ def _any_envelope() -> re.Pattern[str]:
     return re.compile("|".join(f"(?P<{name}>{e.pattern})" for name, e in ENVELOPES.items()))
 
 
+def envelope_of(line: str) -> str | None:
+    """The name of the outermost."""
+    found = _any_envelope().match(line)
+    return found.lastgroup if found else None
+
+
 def is_bare(start: re.Match[str]) -> bool:
     """Whether a line has no envelope, given LINE_START's match in it."""
     if end := start.end():

@@ -14,24 +14,41 @@ from vllm_triage.read.header import (
     PREFIX,
     RANK,
 )
+from vllm_triage.repair.envelopes import envelope_of
 
 _NARROWEST, _WIDEST = 40, 500
 _LONGER_LINES = 3
 _EDITED = 12
-_LABEL_OR_TIME = r"[\w.-]{1,100} +\| |\d{4}-\d\d-\d\dT\d\d:\S{1,30} "
-_RECORD = rf"(?:{_LABEL_OR_TIME}|\d+:)?(?:{PREFIX}|{HEADER}|{RANK})"
+_RECORD = rf"{PREFIX}|{HEADER}|{RANK}"
 # The wrap may fall inside a header or a frame's path.
 _CUT_START = rf'(?:{LEVEL}) \d\d-| *File "'
 _RECORD_OR_FRAME = re.compile(rf"{_RECORD}|{_CUT_START}|{ARGUMENT_ERROR_START}")
-_LINE_START = rf"{_RECORD}|{_CUT_START}|{_LABEL_OR_TIME}|{BARE_START}"
+_LINE_START = rf"{_RECORD}|{_CUT_START}|{BARE_START}"
 
 Feed = Callable[[list[str], int], None]
 
 
-def wrap_width(lines: Sequence[str]) -> int | None:
+def _usual_envelope(lines: Sequence[str]) -> str | None:
+    """That of the log's records, if most have one. It then marks where each line starts."""
+    bare = sum(_RECORD_OR_FRAME.match(line) is not None for line in lines)
+    if bare * 2 >= len(lines):
+        return None
+    names = Counter(filter(None, map(envelope_of, lines)))
+    return next((name for name, count in names.most_common(1) if count > bare), None)
+
+
+def _starts_a_line(line: str, envelope: str | None) -> bool:
+    return envelope_of(line) == envelope if envelope else bool(re.match(_LINE_START, line))
+
+
+def wrap_width(lines: Sequence[str], envelope: str | None = None) -> int | None:
     """The terminal's width, if many of a log's records stop at it and go on in the next line."""
     lengths = Counter(map(len, lines))
-    records = [index for index, line in enumerate(lines[:-1]) if _RECORD_OR_FRAME.match(line)]
+    records = [
+        index
+        for index, line in enumerate(lines[:-1])
+        if (envelope_of(line) == envelope if envelope else _RECORD_OR_FRAME.match(line))
+    ]
     # Editing a paste by hand can leave a few lines longer than the terminal.
     longest = sorted(map(len, lines))[-_LONGER_LINES - 1 :]
     widths = {len(lines[index]) for index in records}
@@ -46,7 +63,7 @@ def wrap_width(lines: Sequence[str]) -> int | None:
         if lines[index + 1].strip()
         and not lines[index + 1].startswith("  ")
         and not re.match(rf"{EXCEPTION_NAME}: ", lines[index + 1])
-        and not re.match(_LINE_START, lines[index + 1])
+        and not _starts_a_line(lines[index + 1], envelope)
         # A frame of full length is followed by its statement even if nothing was wrapped.
         and not re.search(r", line \d+, in \S+$", lines[index])
     ]
@@ -69,6 +86,7 @@ class Unwrapper:
         self._held: list[tuple[list[str], int]] | None = [] if enabled else None
         self._held_lines = self._held_chars = 0
         self._width: int | None = None
+        self._envelope: str | None = None
         self._padded = False
         self._pieces: list[str] = []
         self._number = 0
@@ -99,7 +117,9 @@ class Unwrapper:
         if held:
             opening = [line for lines, _ in held for line in lines][: limits.SNIFFED_LINES]
             self._padded = _is_padded(opening)
-            self._width = wrap_width([*map(str.rstrip, opening)] if self._padded else opening)
+            opening = [*map(str.rstrip, opening)] if self._padded else opening
+            self._envelope = _usual_envelope(opening)
+            self._width = wrap_width(opening, self._envelope)
             for lines, first_number in held:
                 self.feed(lines, first_number)
 
@@ -118,9 +138,10 @@ class Unwrapper:
         slack = 6 if len(self._pieces) > 1 or "args: " in self._pieces[0] else 1
         if not width - slack <= len(self._pieces[-1]) <= width + _EDITED:
             return False
-        if not line or re.match(_LINE_START, line):
+        if not line or _starts_a_line(line, self._envelope):
             return False
-        if re.match(rf"{EXCEPTION_NAME}\b", line) and not re.match(_RECORD, self._pieces[0]):
+        is_marked = self._envelope or re.match(_RECORD, self._pieces[0])
+        if re.match(rf"{EXCEPTION_NAME}\b", line) and not is_marked:
             return False
         return len(self._pieces) * width < limits.ARGUMENT_CHARS
 
