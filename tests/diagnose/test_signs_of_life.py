@@ -523,3 +523,17 @@ def test_a_loop_that_needs_a_running_engine_places_a_bare_traceback_after_ready(
     model = "vllm/model_executor/layers/linear.py forward"
     assert outcome(stack(ILLEGAL, MAIN, frame, model)) == "runtime_crash"
     assert outcome(stack(ILLEGAL, MAIN, model)) == "startup_failure"
+
+
+def test_another_servers_crash_counts_only_long_after_a_start_has_fallen_silent():
+    def crash_at(time):
+        return logged(
+            "APIServer pid=2",
+            "AsyncLLM output_handler failed.",
+            ENGINE_DEAD,
+            "output_handler",
+            time=time,
+        )
+
+    assert last_run(start() + crash_at("10:00:30")).outcome == "incomplete"
+    assert last_run(start() + crash_at("17:00:00")).outcome == "runtime_crash"

@@ -40,9 +40,11 @@ def classify(
         incidents = part.all_incidents()
         incidents += lines.other_incidents(part, incidents)
         origins[part] = {incident: origin_of(incident) for incident in incidents}
-    readiness = Readiness.of(
-        {part: list(own.values()) for part, own in origins.items()}, situation.release.number
-    )
+    own_origins = {
+        part: [origin for i, origin in own.items() if owner_of(i, origin, part) != "other"]
+        for part, own in origins.items()
+    }
+    readiness = Readiness.of(own_origins, situation.release.number)
     # In a pair of streams, only stdout may say which processes there are.
     named = [part for part in parts if any(p.pid is not None for p in part.processes.values())]
 

@@ -3,12 +3,15 @@
 from vllm_triage.model import Owner
 from vllm_triage.parse.roles import Role
 from vllm_triage.parse.types import Incident, Origin, ParsedRun, Program
+from vllm_triage.read.header import seconds_between
 
 _BY_ROLE: dict[Role | None, Owner] = {
     "front-end": "front-end",
     "engine": "engine",
     "worker": "worker",
 }
+# A start that has been silent for longer is over, or the lines that end it were left out.
+_LONGEST_STEP_SECONDS = 1_800
 _BY_PROGRAM: dict[Program, Owner] = {"client": "client", "other": "script"}
 
 
@@ -32,7 +35,11 @@ def owner_of(incident: Incident, origin: Origin, part: ParsedRun) -> Owner:
 def _spoke_later(part: ParsedRun, incident: Incident) -> bool:
     """If the run's own server did not, the other is its next start, whose banner is missing."""
     steps = (step.reached_at for step in part.phases.values())
-    return part.ready is None or max(part.served_at, part.alive_at, *steps) > incident.logged_at
+    if max(part.served_at, part.alive_at, *steps) > incident.logged_at:
+        return True
+    last_step = part.phases.get(part.phase)
+    silence = seconds_between(last_step.stamp if last_step else None, incident.stamp)
+    return part.ready is None and (silence or 0) < _LONGEST_STEP_SECONDS
 
 
 def _is_part_of_a_build(incident: Incident, origin: Origin, part: ParsedRun) -> bool:

@@ -1,6 +1,6 @@
 """Whether a run became ready, also where the usual line is missing, and what came after that."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from vllm_triage import facts
@@ -18,7 +18,7 @@ class Readiness:
     @classmethod
     def of(
         cls,
-        origins: dict[ParsedRun, Sequence[Origin]],
+        origins: Mapping[ParsedRun, Sequence[Origin]],
         release: tuple[int, int, int],
     ) -> "Readiness":
         since = {}
