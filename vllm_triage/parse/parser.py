@@ -22,6 +22,7 @@ from vllm_triage.read.consumer import Repeated
 from vllm_triage.read.header import FIRST_LETTERS, line_start
 from vllm_triage.read.literals import Literals
 from vllm_triage.repair.envelopes import Peeled, Peeler, is_bare
+from vllm_triage.repair.escaping import unescaped
 from vllm_triage.repair.gluing import may_be_glued, unglue
 from vllm_triage.repair.ordering import Orderer
 from vllm_triage.repair.redrawing import segments
@@ -199,14 +200,17 @@ class LogParser:
         if peeled.container and text.count(peeled.container) > 2:
             text = re.sub(rf" {re.escape(peeled.container)} +\|(?: |$)", "\n", text)
         if "\n" in text or "\r" in text:
-            for line in text.split("\n"):
-                for segment in segments(line):
-                    self._parse_text(stream, "", line_start(segment), peeled.host, number)
+            self._parse_each(stream, text.split("\n"), peeled.host, number)
             if peeled.ends_traceback:
                 stream.open.close_messages()
         else:
             start = peeled.start if peeled.start and text is peeled.text else line_start(text)
             self._parse_text(stream, raw, start, peeled.host, number)
+
+    def _parse_each(self, stream: Stream, lines: list[str], host: str | None, number: int) -> None:
+        for line in lines:
+            for segment in segments(line):
+                self._parse_text(stream, "", line_start(segment), host, number)
 
     def _parse_text(
         self, stream: Stream, raw: str, start: re.Match[str], host: str | None, number: int
@@ -218,6 +222,9 @@ class LogParser:
         body = text[start.end() :]
         is_frame = body.startswith("  ") and len(body) < _LONGEST_FAST_LINE and stream.open.by_slot
         if not is_frame and may_be_glued(text, body) and not _is_one_request(body):
+            if "\\n" in body and (lines := unescaped(text, is_record=start.end() > 0)):
+                self._parse_each(stream, lines, host, number)
+                return
             pieces = unglue(text)
             if len(pieces) > 1 or (pieces and pieces[0] != text):
                 for piece in pieces:

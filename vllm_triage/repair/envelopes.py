@@ -89,6 +89,8 @@ ENVELOPES = {
     "grep_number": Envelope(
         _GREP_FILE + r"\d{1,9}(?::|-(?!\d))(?!\d\d:\d\d\b(?!:))", "vllm.log:120:"
     ),
+    # `cat -n` and `nl`
+    "line_number": Envelope(r"(?=[ \d]{6}\t) {0,5}\d{1,6}\t", "    12\t"),
     "torchrun_tee": Envelope(r"\[default\d{1,4}\]:", "[default0]:"),
     "quote": Envelope(r">(?: |$)", "> "),
 }  # fmt: skip

@@ -7,7 +7,7 @@ from itertools import pairwise
 from vllm_triage.read.header import BARE_START, EXCEPTION_NAME, LINE_START, RECORD_START
 
 # Patterns stay uncompiled until a log needs them, which few do.
-_PROMPT = r"""prompt: (?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_PROMPT = r"""(prompt: |'(?:content|prompt)': )(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # How the lines that matter begin, for a paste in which nothing else marks where they did.
 _BARE_START = (
     rf"(?<= )(?:{BARE_START}"
@@ -29,9 +29,9 @@ def may_be_glued(text: str, body: str) -> bool:
 
 def unglue(text: str) -> list[str]:
     """The lines in a line; just the line itself if it is one."""
-    if "prompt: " in text:
+    if "prompt" in text or "'content': " in text:
         # A prompt may quote a log. That it was there is all that matters about it.
-        text = re.sub(_PROMPT, "prompt: ''", text)
+        text = re.sub(_PROMPT, r"\1''", text)
     starts = [
         found.start() for found in re.finditer(f"{RECORD_START}|{_TRACEBACK_AFTER_BAR}", text)
     ]

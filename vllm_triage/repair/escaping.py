@@ -1,0 +1,29 @@
+"""Take apart a log that was printed as one string, with `\\n` for its line breaks."""
+
+import re
+from itertools import islice
+
+from vllm_triage.read.cleaning import clean
+from vllm_triage.read.header import ARGUMENT_ERROR_START, HEADER, PREFIX
+
+_COLOUR = r"(?:\\(?:x1b|u001b)\[[\d;]{0,12}m){0,3}"
+_NEXT_RECORD = rf"(?<!\\)\\n{_COLOUR}(?:{PREFIX}|{HEADER})"
+_OF_STDERR = (
+    rf'(?<!\\)\\n(?:(?:\[rank\d{{1,5}}\]: )?  File \\?"[^"]{{0,300}}/vllm/|{ARGUMENT_ERROR_START})'
+    r"|usage: (?:vllm|api_server)"
+)
+_ESCAPE = r"""\\(?:[nrt\\'"]|x1b|u001b)"""
+_MEANINGS = {"n": "\n", "r": "\r", "t": "\t", "x1b": "\x1b", "u001b": "\x1b"}
+_LEAST_PROOFS = 2
+_HEAD_CHARS = 300
+
+
+def unescaped(text: str, *, is_record: bool) -> list[str] | None:
+    """Its lines, if they are vLLM's. A record may quote a traceback, and a prompt anything."""
+    if re.search(r"(?i)prompt|content|response", text[:_HEAD_CHARS].partition("\\n")[0]):
+        return None
+    proofs = re.finditer(_NEXT_RECORD if is_record else f"{_NEXT_RECORD}|{_OF_STDERR}", text)
+    if len(list(islice(proofs, _LEAST_PROOFS))) < _LEAST_PROOFS:
+        return None
+    plain = re.sub(_ESCAPE, lambda found: _MEANINGS.get(found[0][1:], found[0][1:]), text)
+    return clean(plain).split("\n")
