@@ -537,3 +537,16 @@ def test_another_servers_crash_counts_only_long_after_a_start_has_fallen_silent(
 
     assert last_run(start() + crash_at("10:00:30")).outcome == "incomplete"
     assert last_run(start() + crash_at("17:00:00")).outcome == "runtime_crash"
+
+
+def test_a_stop_on_stderr_alone_is_not_passed_off_as_a_good_one():
+    stderr = READY + raw(API, "INFO:     Shutting down\nINFO:     Application shutdown complete.")
+    run = last_run(stderr)
+    assert run.outcome == "healthy"
+    assert "stderr alone" in run.notes[0]
+
+
+def test_a_crash_pasted_above_its_start_counts_though_the_start_outlived_an_error():
+    outlived = logged(ENGINE, "A plugin is odd.", "KeyError: 'acme'", "load", time="10:00:00")
+    went_on = record(ENGINE, "Model loading took 1.0 GiB memory and 2.0 seconds", time="10:00:20")
+    assert last_run(ANSWERED + crash() + start() + outlived + went_on + READY).outcome == "runtime_crash"

@@ -279,7 +279,8 @@ def _is_later_part_of(before: ParsedRun, last: Sequence[ParsedRun]) -> bool:
     # The top of the next logo is filed with the run before it, so `has_records` cannot tell.
     if stamp := next(filter(None, (incident.stamp for incident in incidents)), None):
         later = seconds_of(stamp) - seconds_of(start.last_stamp or stamp)
-        return 0 < later < _DAY and not start.incidents.total
+        # A raw line bears the stamp of the record before it, which may be the start's last.
+        return 0 <= later < _DAY and stamp != start.first_stamp and start.first_death is None
     # uvicorn says on stderr that it is up, so the two streams of one server agree on that.
     is_stdout = not (start.has_stderr or (start.ready and start.is_server and not before.ready))
     return is_stdout and (start.ready is None or bool(incidents))

@@ -15,6 +15,11 @@ from vllm_triage.parse.types import Ending, NotedLine, ParsedRun
 from vllm_triage.privacy.secrets import mask_secrets
 
 _QUOTED_CHARS = 240
+_BEGINS_LATE = (
+    "The log begins late, and shows no signal before the shutdown. {}, so give the lines before "
+    "these."
+)
+_LACKS_STDOUT = "This looks like stderr alone. {}, and tells of that only on stdout. Give both."
 
 
 def notes_on(
@@ -35,10 +40,8 @@ def notes_on(
             "log, use `kubectl logs --previous`."
         )
     if run.outcome == "healthy" and not run.ended_by and all(map(_is_unexplained_stop, parts)):
-        notes.append(
-            "The log begins late, and shows no signal before the shutdown. vLLM also shuts down "
-            "like this after its engine has died, so give the lines before these."
-        )
+        lacking = _LACKS_STDOUT if situation.get("stderr_only") else _BEGINS_LATE
+        notes.append(lacking.format("vLLM also shuts down like this after its engine has died"))
     if run.outcome == "healthy" and not run.ended and any(map(_ends_in_a_batch, parts)):
         notes.append(
             "The log ends in the middle of a batch. If the script no longer runs, it was killed "
@@ -101,7 +104,7 @@ def _ends_in_a_batch(part: ParsedRun) -> bool:
 
 
 def _is_unexplained_stop(part: ParsedRun) -> bool:
-    return bool(part.stop and part.has_records and not (part.signalled_stop or part.openings))
+    return bool(part.stop and not (part.signalled_stop or part.openings))
 
 
 def _lacks_uvicorn(run: Run, parts: Sequence[ParsedRun]) -> bool:
