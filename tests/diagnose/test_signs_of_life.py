@@ -549,4 +549,7 @@ def test_a_stop_on_stderr_alone_is_not_passed_off_as_a_good_one():
 def test_a_crash_pasted_above_its_start_counts_though_the_start_outlived_an_error():
     outlived = logged(ENGINE, "A plugin is odd.", "KeyError: 'acme'", "load", time="10:00:00")
     went_on = record(ENGINE, "Model loading took 1.0 GiB memory and 2.0 seconds", time="10:00:20")
-    assert last_run(ANSWERED + crash() + start() + outlived + went_on + READY).outcome == "runtime_crash"
+    assert (
+        last_run(ANSWERED + crash() + start() + outlived + went_on + READY).outcome
+        == "runtime_crash"
+    )

@@ -90,6 +90,11 @@ def test_rays_count_explains_the_death_of_an_actor():
     assert last_run(log).root_cause.signature == "ray-node-out-of-ram"
 
 
+def test_no_process_is_blamed_for_a_line_that_none_has_signed():
+    events = last_run(SERVING + RAY.format(1)).events
+    assert [event.process for event in events] == ["unknown process"]
+
+
 @untelling
 def test_one_that_says_little_is_quoted_as_the_last_that_was_heard(line):
     run = last_run(SERVING + line)
@@ -109,7 +114,7 @@ def test_it_is_quoted_where_the_cause_is_missing(line):
 
 def test_so_is_an_error_that_vllm_logged_as_it_started():
     run = last_run(start() + record(ENGINE, "the widget is off", "ERROR") + START_FAILED)
-    assert run.notes[0].endswith(": the widget is off")
+    assert run.notes[0].endswith(": “the widget is off”")
 
 
 def test_the_quote_holds_no_key():

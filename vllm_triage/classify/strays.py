@@ -36,9 +36,8 @@ def telling_stray(
         return []
     links = (link for i in others if i.served_at == part.served_at for link in i.links)
     told = {_kind(f"{link.type}: {''.join(link.message_lines[:3])}") for link in links}
-    return (
-        [first.as_incident("lone")] if told.isdisjoint([_kind(first.text), *OF_THE_DEVICE]) else []
-    )
+    is_new = told.isdisjoint([_kind(first.text), *OF_THE_DEVICE])
+    return [first.as_incident("lone")] if is_new else []
 
 
 def _last_progress(part: ParsedRun, line: NotedLine) -> int:

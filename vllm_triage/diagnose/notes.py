@@ -96,7 +96,9 @@ def _on_strays(run: Run, parts: Sequence[ParsedRun], verdict: Verdict) -> Iterat
 
 
 def _quoted(line: NotedLine) -> str:
-    return f"at line {line.number}: {fitted(mask_secrets(line.text.strip()), _QUOTED_CHARS)}"
+    """A backtick would let the log pass a command off as one of ours."""
+    text = mask_secrets(line.text.strip()).replace("`", "'")
+    return f"at line {line.number}: “{fitted(text, _QUOTED_CHARS)}”"
 
 
 def _ends_in_a_batch(part: ParsedRun) -> bool:

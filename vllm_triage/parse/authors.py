@@ -18,7 +18,9 @@ def author_of(incident: Incident, run: ParsedRun) -> ParsedProcess:
     role = origin_of(incident).role
     if role == "guest":
         return _stand_in(CHILD_PROCESS, incident)
-    if role is None and incident.form in ("native", "line") and not incident.ends_front_end:
+    is_stray = incident.form == "lone" and run.is_server and not incident.links[0].type
+    is_unsigned = is_stray or incident.form in ("native", "line")
+    if role is None and is_unsigned and not incident.ends_front_end:
         return _stand_in(UNKNOWN_PROCESS, incident)
     fitting = [process for process in named if process.identity.role == (role or "front-end")]
     if role in STAND_INS:

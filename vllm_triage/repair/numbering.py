@@ -42,7 +42,7 @@ def _run_renumbered(run: Run, own: Numbering, numberings: Mapping[str, Numbering
     run = _part_renumbered(run, own, numberings)
     first, last = sorted((run.first_line, run.last_line))
     notes = [
-        re.sub(r"(?<=\bat line )\d{1,12}", lambda found: str(own.place_of(int(found[0]))), note)
+        re.sub(r"(?<=\bat line )\d{1,12}", lambda at: str(own.place_of(int(at[0]))), note, count=1)
         for note in run.notes
     ]
     return run.model_copy(update={"first_line": first, "last_line": last, "notes": notes})
