@@ -152,3 +152,9 @@ def test_a_script_that_logs_vllms_refusal_has_failed_unless_it_goes_on():
     assert last_run(OFFLINE + line).outcome == "runtime_crash"
     assert last_run(OFFLINE + line + bar(100)).outcome == "healthy"
     assert last_run(SERVING + line).outcome == "healthy"
+
+
+@pytest.mark.parametrize("line", [*(line for line, _ in TELLING.values()), *UNTELLING.values()])
+def test_a_flood_of_routine_lines_hides_none(line):
+    run = last_run(SERVING + ANSWERED * 20_000 + line + access("GET /metrics", 200) * 20_000)
+    assert run.failed or "Nothing shows that vLLM worked" in run.notes[0]

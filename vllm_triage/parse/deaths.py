@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from vllm_triage.parse.strays import GLOG_MONTHS
 from vllm_triage.parse.types import IncidentForm
 from vllm_triage.read.literals import Literals
 
@@ -65,8 +66,9 @@ _DEATHS = (
     ),
     # glog's level F, and Ray's level C, abort the process.
     Death(
-        (" Check failed: ", ".cc:"),
-        r"^(?:\[?F\d{3,4} |\[[\d :,-]{19,23} C ).{0,200}?(?: Check failed: |\.cc:\d)",
+        (" Check failed: ", *(f"F{month}" for month in GLOG_MONTHS)),
+        r"^(?:\[?F\d{3,4} |\[[\d :,-]{19,23} C ).{0,200}? Check failed: "
+        r"|^F\d{4} [\d:. ]+\w+\.c(?:c|pp):\d+\] ",
         "native",
     ),
     # Native code prints these as it aborts. A kernel's assertion names its block, and does not.

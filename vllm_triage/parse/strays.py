@@ -14,16 +14,22 @@ DEVICE_ERRORS = (
     "EZ9999: ",
     "Operation setup failed!",
 )
+# glog's records begin with a level and the month, which is 00 before it is set up.
+GLOG_MONTHS = tuple(f"{month:02}" for month in range(13))
 # A stray error holds one of these, so they wake the reader.
-STRAY_LITERALS = ("ERROR", "CRITICAL", "FATAL", ".cc:", "NCCL WARN", "panicked at", *DEVICE_ERRORS)
+STRAY_LITERALS = (
+    *("ERROR", "CRITICAL", "FATAL", "node_manager.cc:", "NCCL WARN", "panicked at"),
+    *(f"E{month}" for month in GLOG_MONTHS),
+    *DEVICE_ERRORS,
+)
 _MARGIN_CHARS = 120
 # A logger's name, a host or a month may stand before the level; a sentence is longer.
 _WORDS_BEFORE_A_LEVEL = 3
 _LEVEL = r"(?<![\w'\"=/-])(?:DEBUG|INFO|WARN(?:ING)?|(ERROR|CRITICAL|FATAL))(?![\w'\"=/-])"
 _OF_NATIVE_CODE = (
     # TensorFlow fails to register CUDA's libraries in every process that imports it.
-    r"^\[?E\d{3,4} [\d:. ]+\w+\.cc:\d+\] (?!Unable to register)"
-    r"|^\(raylet\) (?:\[[\d :,-]+ E [\d ]+\] \(raylet\) |(?=node_manager\.cc:))"
+    r"^E\d{4} [\d:. ]+\w+\.cc:\d+\] (?!Unable to register)"
+    r"|^\(raylet\) (?:\[[\d :,-]+ E [\d ]+\] \(raylet\) )?node_manager\.cc:"
     r"|\] (?:\S+ )?NCCL WARN |^thread '[^']*' (?:\(\d+\) )?panicked at "
 )
 
