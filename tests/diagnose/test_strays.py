@@ -139,11 +139,6 @@ def test_a_line_that_only_holds_the_word_is_none(line):
     assert (run.outcome, run.notes) == ("healthy", [])
 
 
-def test_a_fatal_record_of_glog_aborts_whatever_it_says():
-    run = last_run(SERVING + "F0302 10:04:00.123456  70 run.cc:28] the widget is off\n")
-    assert run.outcome == "runtime_crash"
-
-
 def test_a_script_that_logs_vllms_refusal_has_failed_unless_it_goes_on():
     line = (
         "2026-03-02 10:04:00,953 - run - ERROR - The decoder prompt (length 5000) is longer than "

@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-from vllm_triage.parse.strays import GLOG_MONTHS
 from vllm_triage.parse.types import IncidentForm
 from vllm_triage.read.literals import Literals
 
@@ -66,9 +65,8 @@ _DEATHS = (
     ),
     # glog's level F, and Ray's level C, abort the process.
     Death(
-        (" Check failed: ", *(f"F{month}" for month in GLOG_MONTHS)),
-        r"^(?:\[?F\d{3,4} |\[[\d :,-]{19,23} C ).{0,200}? Check failed: "
-        r"|^F\d{4} [\d:. ]+\w+\.c(?:c|pp):\d+\] ",
+        (" Check failed: ",),
+        r"^(?:\[?F\d{3,4} |\[[\d :,-]{19,23} C ).{0,200}? Check failed: ",
         "native",
     ),
     # Native code prints these as it aborts. A kernel's assertion names its block, and does not.

@@ -14,21 +14,20 @@ DEVICE_ERRORS = (
     "EZ9999: ",
     "Operation setup failed!",
 )
-# glog's records begin with a level and the month, which is 00 before it is set up.
-GLOG_MONTHS = tuple(f"{month:02}" for month in range(13))
 # A stray error holds one of these, so they wake the reader.
 STRAY_LITERALS = (
     *("ERROR", "CRITICAL", "FATAL", "node_manager.cc:", "NCCL WARN", "panicked at"),
-    *(f"E{month}" for month in GLOG_MONTHS),
+    # glog's level is one letter, too little to search for.
+    *("RESOURCE_EXHAUSTED", "CUDA_ERROR_"),
     *DEVICE_ERRORS,
 )
+_SEARCHED_CHARS = 300
 _MARGIN_CHARS = 120
 # A logger's name, a host or a month may stand before the level; a sentence is longer.
 _WORDS_BEFORE_A_LEVEL = 3
 _LEVEL = r"(?<![\w'\"=/-])(?:DEBUG|INFO|WARN(?:ING)?|(ERROR|CRITICAL|FATAL))(?![\w'\"=/-])"
 _OF_NATIVE_CODE = (
-    # TensorFlow fails to register CUDA's libraries in every process that imports it.
-    r"^E\d{4} [\d:. ]+\w+\.cc:\d+\] (?!Unable to register)"
+    r"^E\d{4} [\d:. ]+\w+\.cc:\d"
     r"|^\(raylet\) (?:\[[\d :,-]+ E [\d ]+\] \(raylet\) )?node_manager\.cc:"
     r"|\] (?:\S+ )?NCCL WARN |^thread '[^']*' (?:\(\d+\) )?panicked at "
 )
@@ -39,10 +38,10 @@ def tells_of_device(text: str) -> bool:
 
 
 def is_stray_error(text: str) -> bool:
-    margin = text[:_MARGIN_CHARS]
-    if tells_of_device(text[:300]):
+    start, margin = text[:_SEARCHED_CHARS], text[:_MARGIN_CHARS]
+    if tells_of_device(start):
         return True
-    if not any(map(margin.__contains__, STRAY_LITERALS)):
+    if not any(map(start.__contains__, STRAY_LITERALS)):
         return False
     level = re.search(_LEVEL, margin)
     if level and level[1]:
