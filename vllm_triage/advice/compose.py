@@ -16,6 +16,7 @@ from vllm_triage.advice.fixes import (
 )
 from vllm_triage.advice.tried import with_trials
 from vllm_triage.facts import Value
+from vllm_triage.launch.options import without_input
 from vllm_triage.library import bugs, tables
 from vllm_triage.library.features import Feature
 from vllm_triage.library.matcher import Subject
@@ -86,8 +87,7 @@ def advise_own_code(situation: Situation) -> list[Fix]:
 def _with_record(situation: Situation, subject: Subject | None, category: Category) -> Situation:
     if subject is None:
         return situation.with_values({"category": category})
-    # pydantic goes on to print its input, which names settings that are not at fault.
-    message = subject.text[:_MESSAGE_CHARS].partition("[type=")[0]
+    message = without_input(subject.text[:_MESSAGE_CHARS])
     values: dict[str, Value] = {
         "category": category,
         "kind": subject.kind.name if subject.kind else "unknown",

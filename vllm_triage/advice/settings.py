@@ -2,7 +2,7 @@
 
 import re
 
-from vllm_triage.launch.options import json_value, merged
+from vllm_triage.launch.options import DEFAULT_PORT, json_value, merged
 from vllm_triage.library.situation import Situation
 
 # The facts that tell the value in force, also where the arguments were not logged.
@@ -28,7 +28,7 @@ _DEFAULTS = {
     "--tensor-parallel-size": "1",
     "--pipeline-parallel-size": "1",
     "--data-parallel-size": "1",
-    "--port": "8000",
+    "--port": str(DEFAULT_PORT),
 }
 # Some releases accept both names.
 _RENAMED = {

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vllm_triage import facts
 from vllm_triage.classify.record import Failure
 from vllm_triage.parse.deaths import ENGINE_IS_DEAD
-from vllm_triage.parse.types import ParsedRun
+from vllm_triage.parse.types import ParsedRun, Streak
 from vllm_triage.read.header import seconds_between
 
 # The other processes of a run take this long to follow the first.
@@ -46,10 +46,15 @@ def absence_of(
 def _exits(parts: Sequence[ParsedRun], *, was_ready: bool) -> Iterator[Absence]:
     for part in parts:
         closing = part.closing_lines
-        logged_on = seconds_between(closing.last_stamp, part.last_stamp) or 0
-        is_last = closing.last_at > part.last_work_at and logged_on <= _WINDING_DOWN_SECONDS
+        is_last = _come_last(closing, part, within=_WINDING_DOWN_SECONDS)
         if is_last and _had_work_left(part, was_ready=was_ready):
             yield Absence(closing.line, closing.text, part)
+
+
+def _come_last(lines: Streak, part: ParsedRun, *, within: int) -> bool:
+    """No work follows them, and no record that is more than `within` seconds later."""
+    logged_on = seconds_between(lines.last_stamp, part.last_stamp) or 0
+    return lines.last_at > part.last_work_at and logged_on <= within
 
 
 def _had_work_left(part: ParsedRun, *, was_ready: bool) -> bool:
@@ -65,8 +70,7 @@ def _had_work_left(part: ParsedRun, *, was_ready: bool) -> bool:
 def _probes(parts: Sequence[ParsedRun], port: str) -> Iterator[Absence]:
     for part in parts:
         probes = part.failed_probes
-        logged_on = seconds_between(probes.last_stamp, part.last_stamp)
-        is_last = probes.last_at > part.last_work_at and not logged_on
+        is_last = _come_last(probes, part, within=0)
         if is_last and part.is_server and part.served_at and _is_its_port(probes.text, port):
             yield Absence(probes.line, probes.text, part)
 
@@ -74,9 +78,10 @@ def _probes(parts: Sequence[ParsedRun], port: str) -> Iterator[Absence]:
 def _onlookers(failures: Sequence[Failure], port: str) -> Iterator[Absence]:
     for failure in failures:
         record, chain = failure.record, failure.chain
-        if record.owner not in ("client", "script") or record.sequel not in ("silence", "died"):
+        is_onlooker = record.in_server and record.owner in ("client", "script")
+        if not is_onlooker or record.sequel not in ("silence", "died"):
             continue
-        for index, subject in chain.subjects.items() if record.in_server else ():
+        for index, subject in chain.subjects.items():
             if _tells_of_an_end(subject.text[:_SEARCHED_CHARS], failure, port):
                 yield Absence(
                     failure.incident.links[index].line, chain.text_of(index), failure.part

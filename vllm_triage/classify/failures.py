@@ -12,6 +12,7 @@ from vllm_triage.classify.readiness import Readiness
 from vllm_triage.classify.record import Failure, Record, Voice
 from vllm_triage.classify.sequels import Sequels
 from vllm_triage.classify.strays import telling_stray
+from vllm_triage.launch.options import DEFAULT_PORT
 from vllm_triage.library.matcher import Matched, Matcher
 from vllm_triage.library.situation import Situation
 from vllm_triage.model import Reach
@@ -19,8 +20,6 @@ from vllm_triage.parse.authors import author_of
 from vllm_triage.parse.origin import origin_of
 from vllm_triage.parse.types import Ending, Incident, Origin, ParsedRun
 from vllm_triage.read.header import seconds_of
-
-_DEFAULT_PORT = 8000
 
 
 class Classified(NamedTuple):
@@ -64,7 +63,7 @@ def classify(
             part, matcher, situation, lacks_cause=lacks_cause
         ):
             own.append(failure(incident, origin_of(incident), part, matched))
-        only_echoes = bool(own) and all(map(_says_nothing, own))
+        only_echoes = bool(own) and all(found.is_bare_echo for found in own)
         for incident in telling_stray(part, [f.incident for f in own], only_echoes=only_echoes):
             own.append(failure(incident, origin_of(incident), part))
         failures += sorted(own, key=lambda found: found.incident.logged_at)
@@ -72,13 +71,9 @@ def classify(
         failures.sort(key=_time_across_files)
     sequels = Sequels(failures, parts, readiness, ending)
     sequels.complete()
-    port = str(situation.get("--port") or _DEFAULT_PORT)
+    port = str(situation.get("--port") or DEFAULT_PORT)
     absence = absence_of(parts, failures, was_ready=bool(readiness), port=port)
     return Classified(failures, bool(readiness), sequels.stop_was_asked, absence)
-
-
-def _says_nothing(failure: Failure) -> bool:
-    return failure.record.voice == "echo" and not failure.chain.carried_text
 
 
 def _record_of(chain: Chain) -> Record:

@@ -103,7 +103,7 @@ def _error_records(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incid
     with_traceback |= {(incident.where, incident.heading) for incident in incidents}
     records: dict[tuple[object, ...], Incident] = {}
     for line in part.noted:
-        if line.level not in ("ERROR", "CRITICAL") or "dump_input" in (line.where or ""):
+        if not line.is_error_record:
             continue
         if line.text == "NoneType: None":
             # `logger.exception` writes it in place of a traceback when there is none.

@@ -34,8 +34,7 @@ def owner_of(incident: Incident, origin: Origin, part: ParsedRun) -> Owner:
 
 def _spoke_later(part: ParsedRun, incident: Incident) -> bool:
     """If the run's own server did not, the other is its next start, whose banner is missing."""
-    steps = (step.reached_at for step in part.phases.values())
-    if max(part.served_at, part.alive_at, *steps) > incident.logged_at:
+    if max(part.served_at, part.alive_at, part.last_step_at) > incident.logged_at:
         return True
     last_step = part.phases.get(part.phase)
     silence = seconds_between(last_step.stamp if last_step else None, incident.stamp)

@@ -26,7 +26,7 @@ class Readiness:
             if part.ready:
                 since[part] = part.ready.reached_at if part.shows_start else 0
             elif _ends_as_if_ready(part, release) or _shows_use(own, part):
-                since[part] = max((step.reached_at for step in part.phases.values()), default=0)
+                since[part] = part.last_step_at
         if since:
             # stderr alone shows no progress, so what its frames do not place is taken to be late.
             since |= {part: 0 for part in origins if not (part in since or part.has_records)}

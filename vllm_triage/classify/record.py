@@ -69,5 +69,10 @@ class Failure:
     record: Record
 
     @property
+    def is_bare_echo(self) -> bool:
+        """It does not even quote the error that it follows from."""
+        return self.record.voice == "echo" and not self.chain.carried_text
+
+    @property
     def ends_script(self) -> bool:
         return self.record.owner in ("script", "client") and self.record.reach == "process"

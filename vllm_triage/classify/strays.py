@@ -49,8 +49,7 @@ def _last_progress(part: ParsedRun, line: NotedLine) -> int:
 def _is_error(line: NotedLine) -> bool:
     if line.level is None:
         return is_stray_error(line.text)
-    is_dump = "dump_input" in (line.where or "")
-    return line.level in ("ERROR", "CRITICAL") and not (is_dump or heading_of(line.text))
+    return line.is_error_record and not heading_of(line.text)
 
 
 def _kind(text: str) -> str:

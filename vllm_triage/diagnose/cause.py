@@ -63,7 +63,7 @@ class CauseFinder:
             return self._from_ending()
         if root.record.voice == "cut":
             return self._from_cut_traceback(root)
-        if root.record.voice == "echo" and not root.chain.carried_text:
+        if root.is_bare_echo:
             return self._from_echoes(root)
         return self._from_error(root)
 

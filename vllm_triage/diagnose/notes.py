@@ -80,16 +80,18 @@ def _on_other_programs(run: Run, verdict: Verdict) -> Iterator[str]:
 
 def _on_strays(run: Run, parts: Sequence[ParsedRun], verdict: Verdict) -> Iterator[str]:
     """An error line that says too little to decide anything may still be all that there is."""
-    is_unexplained = run.root_cause is not None and run.root_cause.category == "missing-root"
-    if len(parts) > 1 or not (is_unexplained or run.outcome == "healthy"):
+    if len(parts) > 1:
         return
     part, root = parts[0], verdict.root
-    strays = strays_of(part, [failure.incident for failure in verdict.survival])
-    if is_unexplained:
-        before = [line for line in strays if not root or line.logged_at < root.incident.logged_at]
-        if before and not (root and root.record.voice == "cut"):
-            yield f"The cause may be the error {_quoted(before[0])}"
-    elif not (run.request_faults or run.ended):
+    incidents = [failure.incident for failure in verdict.survival]
+    is_unexplained = run.root_cause is not None and run.root_cause.category == "missing-root"
+    if is_unexplained and not (root and root.record.voice == "cut"):
+        strays = strays_of(part, incidents)
+        before = (line for line in strays if not root or line.logged_at < root.incident.logged_at)
+        if line := next(before, None):
+            yield f"The cause may be the error {_quoted(line)}"
+    elif run.outcome == "healthy" and not (run.request_faults or run.ended):
+        strays = strays_of(part, incidents)
         unanswered = (line for line in strays if line.logged_at > part.last_work_at)
         if line := next(unanswered, None):
             yield f"Nothing shows that vLLM worked after the error {_quoted(line)}"

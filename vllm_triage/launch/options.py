@@ -10,6 +10,7 @@ from vllm_triage.knowledge.releases import Release, lifetime, resolve
 from vllm_triage.launch.words import Word, literal, required
 from vllm_triage.privacy.secret_names import is_secret_name
 
+DEFAULT_PORT = 8000
 _SECRETS = {"APIKEY": "VLLM_API_KEY", "HFTOKEN": "HF_TOKEN"}
 _FLAG = re.compile(r"--?[A-Za-z]")
 _FIRST_WITH_DOTTED_FLAGS = (0, 9, 1)
@@ -243,10 +244,14 @@ def with_flag(
     return [*options[:place], make_option(flag, values), *rest]
 
 
+def without_input(message: str) -> str:
+    """pydantic goes on to print its input, which names settings that are not at fault."""
+    return message.partition("[type=")[0]
+
+
 def names_in(message: str, release: Release) -> list[str]:
     """The variables, then the flags, of this release that an error names in any spelling."""
-    # pydantic goes on to print its input, which names settings that are not at fault.
-    message = message.partition("[type=")[0][:2_000]
+    message = without_input(message)[:2_000]
     words = r"(?<![\w-])(?:--[a-z][a-z\d-]{1,60}|[a-z]{2,20}(?:_[a-z\d]{1,20}){1,8}\b(?![(.]\w))"
     names = (*re.findall(r"\bVLLM_[A-Z0-9_]+", message), *map(as_flag, re.findall(words, message)))
     return [name for name in dict.fromkeys(names) if release.has(name)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from vllm_triage.launch.options import without_input
 from vllm_triage.library.conditions import all_hold
 from vllm_triage.library.situation import Situation
 from vllm_triage.library.tables import rows_of, table
@@ -75,8 +76,7 @@ class AtWork:
 
     def __init__(self, read_frames: Callable[[], str], text: str, situation: Situation) -> None:
         self._read_frames = read_frames
-        # pydantic goes on to print its input, which names settings that are not at fault.
-        self._text = text.partition("[type=")[0]
+        self._text = without_input(text)
         self._situation = situation
         self._seen: dict[str, Sighting | None] = {}
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from vllm_triage.knowledge.releases import resolve
 from vllm_triage.launch.build import declared_launch
 from vllm_triage.launch.declared import in_command
+from vllm_triage.launch.options import DEFAULT_PORT
 from vllm_triage.launch.words import plain_word
 from vllm_triage.live.launcher import Launcher, Start
 from vllm_triage.live.supervisor import STOP_SIGNALS, StoppedError
@@ -83,7 +84,9 @@ class Retrying:
                 self._is_settled, self._ended = True, _IN_USE if plan.upcoming else None
                 self._on_settled(self._report(plan, snapshot))
 
-        watch = TrialWatch(self._supervisor, on_ready, launch.settings.get("--port", "8000"))
+        watch = TrialWatch(
+            self._supervisor, on_ready, launch.settings.get("--port", str(DEFAULT_PORT))
+        )
         self._last = start = self._launcher.start(launch.argv, launch.environ, watch)
         if watch.was_ready and watch.was_stopped:
             self._runs[-1].ended, self._runs[-1].ended_by = True, "SIGTERM"

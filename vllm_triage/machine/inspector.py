@@ -12,6 +12,7 @@ from vllm_triage.errors import TooLargeError
 from vllm_triage.knowledge.releases import Release
 from vllm_triage.launch import Launch
 from vllm_triage.launch.declared import Declared
+from vllm_triage.launch.options import DEFAULT_PORT
 from vllm_triage.launch.yaml_files import config_options, documents_in
 from vllm_triage.machine import gpus, host, model_files, named_files, packages, ports
 from vllm_triage.machine.bounds import read_whole, within
@@ -21,7 +22,6 @@ T = TypeVar("T")
 _SECONDS = 10
 # Each of its two or three queries has a limit of its own.
 _GPU_SECONDS = 35
-_DEFAULT_PORT = "8000"
 _FURTHER_PORTS = 20
 _MOST_LINKS = 500
 _ELSEWHERE = ("Slurm", "another program")
@@ -219,7 +219,7 @@ class Inspector:
         """The launch's own that are taken, each with the taken ones that follow it."""
         container, flags = launch.container, launch.flags
         wanted = list(container.published) if container else []
-        port = flags.get("--port", _DEFAULT_PORT if launch.known else "")
+        port = flags.get("--port", str(DEFAULT_PORT) if launch.known else "")
         listens = port.isdecimal() and flags.keys().isdisjoint(("--uds", "--headless"))
         if listens and not launch.offline and (container is None or container.has_host_network):
             wanted = [(flags.get("--host"), int(port[:9]))]

@@ -52,9 +52,9 @@ def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> N
         run.dump_input.append(text)
     if (starting or INSTALLED in text) and not run.is_other_server(line.process):
         run.choices.read(line.body, has_started=run.has_started)
-    is_error = line.level in ("ERROR", "CRITICAL") or is_stray_error(text)
     in_batch = _breaks_into_a_batch(run, line)
-    is_wanted = in_batch or starting or is_error or bool(triggers.found_in(line.body))
+    is_wanted = in_batch or starting or line.level in ("ERROR", "CRITICAL")
+    is_wanted = is_wanted or is_stray_error(text) or bool(triggers.found_in(line.body))
     is_last_word = run.ready is None and not starting
     if run.has_started and not (is_wanted or is_last_word):
         return

@@ -3,7 +3,7 @@
 import re
 
 # Native code prints these, and so does a script that has caught them, without an exception's name.
-DEVICE_ERRORS = (
+_DEVICE_ERRORS = (
     "CUDA error: ",
     "CUDA Error: ",
     "HIP error: ",
@@ -19,7 +19,7 @@ STRAY_LITERALS = (
     *("ERROR", "CRITICAL", "FATAL", "node_manager.cc:", "NCCL WARN", "panicked at"),
     # glog's level is one letter, too little to search for.
     *("RESOURCE_EXHAUSTED", "CUDA_ERROR_"),
-    *DEVICE_ERRORS,
+    *_DEVICE_ERRORS,
 )
 _SEARCHED_CHARS = 300
 _MARGIN_CHARS = 120
@@ -34,7 +34,7 @@ _OF_NATIVE_CODE = (
 
 
 def tells_of_device(text: str) -> bool:
-    return any(map(text.__contains__, DEVICE_ERRORS))
+    return any(map(text.__contains__, _DEVICE_ERRORS))
 
 
 def is_stray_error(text: str) -> bool:

@@ -222,6 +222,11 @@ class NotedLine(NamedTuple):
     served_at: int
     logged_at: int
 
+    @property
+    def is_error_record(self) -> bool:
+        """vLLM dumps a failed step's input at that level too."""
+        return self.level in ("ERROR", "CRITICAL") and "dump_input" not in (self.where or "")
+
     def as_incident(self, form: IncidentForm) -> Incident:
         return Incident(
             form,
@@ -428,9 +433,12 @@ class ParsedRun:
         return self.mid_batch and not (int(done) and int(total) % int(done) == 0)
 
     @property
+    def last_step_at(self) -> int:
+        return max((step.reached_at for step in self.phases.values()), default=0)
+
+    @property
     def last_work_at(self) -> int:
-        steps = (step.reached_at for step in self.phases.values())
-        return max(self.served_at, self.alive_at, self.last_bar_at, *steps)
+        return max(self.served_at, self.alive_at, self.last_bar_at, self.last_step_at)
 
     def parse_fully_from(self, line: int) -> None:
         self.parsed_from = self.heard_line = line

@@ -41,7 +41,7 @@ def _starts_a_line(line: str, envelope: str | None) -> bool:
     return envelope_of(line) == envelope if envelope else bool(re.match(_LINE_START, line))
 
 
-def wrap_width(lines: Sequence[str], envelope: str | None = None) -> int | None:
+def wrap_width(lines: Sequence[str], envelope: str | None) -> int | None:
     """The terminal's width, if many of a log's records stop at it and go on in the next line."""
     lengths = Counter(map(len, lines))
     records = [

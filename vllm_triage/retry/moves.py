@@ -9,6 +9,7 @@ from vllm_triage.advice.fixes import build_fixes
 from vllm_triage.classify.situation import situation_before_start
 from vllm_triage.launch.build import declared_launch
 from vllm_triage.launch.declared import Declared
+from vllm_triage.launch.options import without_input
 from vllm_triage.launch.words import plain_word
 from vllm_triage.library import policy, remedies
 from vllm_triage.library.features import features
@@ -122,8 +123,7 @@ class Moves:
         """The error, or the code just above it, has the setting's name or its value."""
         root = next((event for event in self._run.events if event.role == "root"), None)
         message = self._run.root_cause.message if self._run.root_cause else ""
-        # pydantic goes on to print its input, which names settings that are not at fault.
-        message = message.partition("[type=")[0]
+        message = without_input(message)
         end = (root.marked or len(root.text)) if root else 0
         code = " ".join(root.text[max(end - _INNERMOST_LINES, 0) : end]) if root else ""
         changed = self._launch.changed(move.to_set, move.unset)

@@ -3,6 +3,7 @@
 import re
 
 from vllm_triage.advice.calculators import Computed, calculator
+from vllm_triage.launch.options import without_input
 from vllm_triage.library import policy
 from vllm_triage.library.situation import Situation
 from vllm_triage.library.tables import table
@@ -26,7 +27,7 @@ _REFUSES_A_VARIABLE = (
 def flag(situation: Situation) -> Computed | None:
     """The flag whose value or name is in the message, or else in the innermost of vLLM's code."""
     launch = situation.launch
-    message = situation.message[:_MESSAGE_CHARS].partition("[type=")[0]
+    message = without_input(situation.message[:_MESSAGE_CHARS])
     # The model's name often holds a flag's value, such as `mistral` or `awq`.
     message = message.replace(launch.model, "") if launch.model else message
     code = _innermost_code(situation.frames)

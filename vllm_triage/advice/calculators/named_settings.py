@@ -7,10 +7,16 @@ from vllm_triage.advice.calculators import Computed, calculator
 from vllm_triage.advice.calculators.choices import nearest_name
 from vllm_triage.facts import Value
 from vllm_triage.knowledge.releases import lifetime, resolve
-from vllm_triage.launch.options import as_flag, json_text, json_value, names_in
+from vllm_triage.launch.options import (
+    DEFAULT_PORT,
+    as_flag,
+    json_text,
+    json_value,
+    names_in,
+    without_input,
+)
 from vllm_triage.library.situation import Situation
 
-_DEFAULT_PORT = 8000
 _LAST_PORT = 65535
 
 
@@ -22,7 +28,7 @@ def named(situation: Situation) -> Computed:
     own = [flag for flag in flags if situation.launch.value_of(flag) is not None]
     if not situation.launch.known:
         # vLLM quotes back a choice that it was given.
-        quoted = re.findall(r"\b(\w+)=['\"](?!auto)", situation.message.partition("[type=")[0])
+        quoted = re.findall(r"\b(\w+)=['\"](?!auto)", without_input(situation.message))
         own += [flag for flag in flags if flag in map(as_flag, quoted)]
     return {
         "named_flags": ", ".join(f"`{flag}`" for flag in flags[:4]) or None,
@@ -32,7 +38,7 @@ def named(situation: Situation) -> Computed:
 
 def _in_words(situation: Situation) -> list[str]:
     """The user's flags that the message spells as words, such as "tokenizer mode"."""
-    message = situation.message[:2_000].partition("[type=")[0].lower()
+    message = without_input(situation.message[:2_000]).lower()
     words = {flag: flag[2:].replace("-", " ") for flag in situation.launch.flags}
     return [flag for flag, spelled in words.items() if " " in spelled and spelled in message]
 
@@ -109,8 +115,8 @@ def as_json(situation: Situation) -> Computed | None:
 def next_port(situation: Situation) -> Computed:
     port = int(situation.number("bound_port") or situation.number("--port") or 0)
     if not port and situation.launch.known:
-        port = _DEFAULT_PORT
-    following = port + 1 if 1024 <= port < _LAST_PORT else _DEFAULT_PORT + 1
+        port = DEFAULT_PORT
+    following = port + 1 if 1024 <= port < _LAST_PORT else DEFAULT_PORT + 1
     return {"port": port or None, "next_port": following}
 
 
