@@ -1,10 +1,14 @@
 """Prefixes that no envelope knows."""
 
+import re
+
 import pytest
 
 from tests.disguises import ENVELOPES, MARGINS, each_line
-from tests.logs import NO_CACHE, cause, start, traceback
+from tests.logs import NO_CACHE, cause, logged, record, start, traceback
+from vllm_triage.read.header import line_start
 from vllm_triage.repair.envelopes import Peeler
+from vllm_triage.repair.margins import LoggingPrefix
 from vllm_triage.session import Session
 
 ALONE = traceback(NO_CACHE, "run_engine_core", "profile")
@@ -63,3 +67,19 @@ def test_a_prefix_of_one_letter_takes_no_words_start():
 
 def test_a_builds_indented_traceback_is_read():
     assert cause(ENVELOPES["buildkit"](each_line("      {line}")(ALONE))).message == NO_CACHE
+
+
+@pytest.mark.parametrize("prefix", ["[prefill] ", "node1-"])
+def test_a_logging_prefix_behind_the_process_leaves_each_record_its_process(prefix):
+    text = start() + logged("Worker_TP1 pid=9", "WorkerProc failed to start.", NO_CACHE)
+    prefixed = re.sub(r"(?=(?:INFO|ERROR) \d)", prefix, text)
+    assert cause(prefixed) == cause(text)
+
+
+@pytest.mark.parametrize(
+    "unfinished", ["    raise", "Loading: 10%|# | 1/10", "Traceback (most recent call last):"]
+)
+def test_a_line_that_is_often_glued_to_a_record_is_no_logging_prefix(unfinished):
+    line = f"(Worker pid=9) {unfinished}" + record(None, "Failed.", "ERROR")
+    prefix = LoggingPrefix()
+    assert [prefix.strip(line_start(line)) for _ in range(3)] == [line] * 3

@@ -24,6 +24,7 @@ from vllm_triage.read.literals import Literals
 from vllm_triage.repair.envelopes import Peeled, Peeler, is_bare
 from vllm_triage.repair.escaping import unescaped
 from vllm_triage.repair.gluing import may_be_glued, unglue
+from vllm_triage.repair.margins import LoggingPrefix
 from vllm_triage.repair.ordering import Orderer
 from vllm_triage.repair.redrawing import segments
 from vllm_triage.repair.wrapping import Unwrapper
@@ -50,6 +51,7 @@ class LogParser:
         self._streams = {"": Stream(self._shared, "", 1, observer)}
         self._latest = self._streams[""]
         self._peeler = Peeler()
+        self._logging_prefix = LoggingPrefix()
         self._unwrapper = Unwrapper(self._parse, enabled=not live)
         self.orderer = Orderer(self._unwrapper.feed, self._peeler, live=live)
         self._number = 0
@@ -225,7 +227,7 @@ class LogParser:
             if "\\n" in body and (lines := unescaped(text, is_record=start.end() > 0)):
                 self._parse_each(stream, lines, host, number)
                 return
-            pieces = unglue(text)
+            pieces = unglue(self._logging_prefix.strip(start))
             if len(pieces) > 1 or (pieces and pieces[0] != text):
                 for piece in pieces:
                     stream.feed("", line_start(piece), host, number)

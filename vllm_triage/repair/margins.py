@@ -29,6 +29,8 @@ _WEIGHTS = {"record": 3, "frame": 3, "json": 2}
 _HEADING_WEIGHT, _PROOF = 3, 6
 # Progress bars and other records that a line was glued to, and exceptions that quote one.
 _NO_MARGIN = rf'\d%|it/s|s/it|^INFO:  |^{GLOG_START}|^\[?[IV]\d{{4}} |\w(?:Error|Exception)\b|": '
+_BEFORE_HEADER = rf"\S.{{0,60}}?(?={HEADER})"
+_NO_LOGGING_PREFIX = rf"{_NO_MARGIN}|{PREFIX}|{TRACEBACK_START}"
 _LEVELS = (*LEVEL.split("|"), "WARN", "FATAL", "TRACE", "SUCCESS")
 _ANY_LEVEL = f"(?i:{'|'.join(_LEVELS)})"
 # What may differ between two lines behind one margin, and what stands for it.
@@ -133,6 +135,25 @@ def _generalised(words: str) -> str:
     return re.sub(
         rf"{re.escape(_ANY_LEVEL)}(?: \{{1,60\}})?(?=\\[\]|])", f"{_ANY_LEVEL} {{0,60}}", pattern
     )
+
+
+class LoggingPrefix:
+    """Before 0.31, `VLLM_LOGGING_PREFIX` stands between a record's process and its level."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def strip(self, start: re.Match[str]) -> str:
+        """The line in which `start` is LINE_START's match. Once may be two lines glued together."""
+        line = start.string
+        found = start[1] and not start[3] and re.match(_BEFORE_HEADER, line[start.end() :])
+        if not found or re.search(_NO_LOGGING_PREFIX, found[0]):
+            return line
+        if found[0] in self._seen:
+            return start[0] + line[start.end() + found.end() :]
+        if len(self._seen) < 16 * limits.MARGINS:
+            self._seen.add(found[0])
+        return line
 
 
 class Indentation:
