@@ -267,3 +267,21 @@ def test_a_message_is_cut_at_two_thousand_characters():
         )
         == 2000
     )
+
+
+@pytest.mark.parametrize("margin", ["", "2026-03-02 10:00:00,123 - vllm.registry - ERROR - "])
+def test_a_childs_chain_in_a_failed_inspection_ends_no_run_without_vllms_header(margin):
+    missing = "ImportError: cannot import name 'b' from 'a'"
+    text = (
+        f"{margin}Error in inspecting model architecture 'AcmeForCausalLM'\n"
+        + traceback("RuntimeError: Error raised in subprocess:", "_try_inspect_model_cls")
+        + traceback(missing, "<module>", package="a")
+        + DURING
+        + traceback(missing, "_run_module_as_main", "<module>")
+        + "\n"
+        + traceback(
+            "ValueError: Model architectures ['AcmeForCausalLM'] failed to be inspected.",
+            "<module>",
+        )
+    )
+    assert cause(text).message == missing

@@ -48,6 +48,8 @@ _HEADINGS = (
     Heading(r"Unhandled error \(suppress with", "process", is_generic=True),
     Heading(_ENDS_HYDRA_JOB, "process", is_generic=True),
     Heading(r"AsyncLLM output_handler failed", "loop", "serving"),
+    # Its message quotes the whole traceback of a child, from the top.
+    Heading(r"Error in (?:inspecting|loading) model architecture", "logged"),
     # A worker reports these and lives on; whether the engine does depends on the call.
     Heading(r"WorkerProc hit an exception|Exception in worker|Error executing method", "call", role="worker", yields=True),
     Heading(r"Invocation of \w+ method failed", "call", "serving", "engine"),
