@@ -1,6 +1,6 @@
 import pytest
 
-from tests.logs import ENGINE, OOM, last_run, logged, record, traceback
+from tests.logs import API, ENGINE, OOM, failed_start, last_run, logged, record, start, traceback
 
 QUIET = record(None, "Casting torch.bfloat16 to torch.float16.", "WARNING")
 LOADED = record(ENGINE, "init engine (profile, create kv cache, warmup model) took 9 s")
@@ -67,3 +67,11 @@ def test_an_engine_that_is_up_is_not_yet_a_server():
         last_run(LOADED + traceback("OddError: no", "<module>", "init_app_state")).outcome
         == "startup_failure"
     )
+
+
+def test_a_stop_of_vllms_http_server_shows_that_the_end_of_the_start_was_left_out():
+    engine_stop = record(ENGINE, "[shutdown] EngineCore: trigger received signal=SIGTERM")
+    http_stop = record(API, "[shutdown] API server: shutdown triggered")
+    assert last_run(start() + engine_stop).outcome == "startup_failure"
+    assert last_run(start() + "...\n" + http_stop + engine_stop).outcome == "healthy"
+    assert last_run(failed_start() + http_stop).outcome == "startup_failure"

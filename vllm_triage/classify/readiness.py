@@ -25,7 +25,7 @@ class Readiness:
         for part, own in origins.items():
             if part.ready:
                 since[part] = part.ready.reached_at if part.shows_start else 0
-            elif _ends_as_if_ready(part, release) or _shows_use(own, part):
+            elif _ends_as_if_ready(part, release) or _shows_use(own, part) or _was_cut(own, part):
                 since[part] = part.last_step_at
         if since:
             # stderr alone shows no progress, so what its frames do not place is taken to be late.
@@ -71,6 +71,12 @@ def _ends_as_if_ready(part: ParsedRun, release: tuple[int, int, int]) -> bool:
     will_capture = known.get(facts.DEVICE) == "cuda" and not known.get(facts.ENFORCE_EAGER)
     is_done = part.phase == "kv-cache" and not will_capture
     return is_old and (is_done or facts.GRAPHS_CAPTURED in known)
+
+
+def _was_cut(origins: Sequence[Origin], part: ParsedRun) -> bool:
+    """Only vLLM's HTTP server logs a signal, so the lines that end the start were left out."""
+    may_end_a_start = (o.reach == "process" and o.phase != "serving" for o in origins)
+    return bool(part.signalled_stop) and "http" not in part.phases and not any(may_end_a_start)
 
 
 def _shows_use(origins: Sequence[Origin], part: ParsedRun) -> bool:
