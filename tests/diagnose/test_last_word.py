@@ -8,8 +8,10 @@ from tests.logs import (
     ENGINE,
     OFFLINE,
     OOM,
+    READY,
     SERVING,
     access,
+    cause,
     last_run,
     logged,
     raw,
@@ -145,6 +147,30 @@ def test_a_server_that_fails_a_request_and_shuts_down_unasked_has_lost_its_engin
     assert (found.signature, found.confidence) == ("server-shut-down-unasked", "low")
     engine_first = record(ENGINE, "Shutdown initiated (timeout=0)")
     assert last_run(SERVING + failed + engine_first + HTTP_STOP).outcome == "healthy"
+
+
+IDLE = record(API, "Engine 000: Avg prompt throughput: 0.0 tokens/s")
+
+
+@pytest.mark.parametrize("before", [SERVING, IDLE], ids=["whole", "tail"])
+def test_a_server_whose_uvicorn_alone_stops_has_lost_its_engine(before):
+    found = cause(before + HTTP_STOP)
+    assert (found.signature, found.confidence) == ("server-shut-down-unasked", "low")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(SERVING + ASKED + HTTP_STOP, id="the server logs a signal"),
+        pytest.param(SERVING + HTTP_STOP + record(ENGINE, "Shutdown initiated (timeout=0)"), id="the engine does, late"),
+        pytest.param(record(API, "Odd.", "WARNING") + READY + HTTP_STOP, id="the level hides both"),
+        pytest.param(record(WORKER, "Parent process exited, terminating worker") + HTTP_STOP, id="the tail begins below them"),
+        pytest.param(SERVING + raw(API, "INFO:     Shutting down"), id="they may still come"),
+        pytest.param(SERVING + "INFO:     Shutting down\nINFO:     Finished server process [1]\n", id="an app's own uvicorn"),
+    ],
+)  # fmt: skip
+def test_a_stop_that_may_have_been_asked_for_is_no_crash(text):
+    assert last_run(text).outcome == "healthy"
 
 
 def test_what_a_script_prints_after_its_batch_is_no_error_of_vllms():

@@ -79,7 +79,7 @@ OUTCOMES: tuple[Rule[Life, Outcome], ...] = (
         "shut-down-unasked",
         lambda life: life.shut_down_unasked,
         "runtime_crash",
-        "It answered with a server error and then shut down, with no signal logged.",
+        "It shut down with no signal logged, as it does once its engine has died.",
     ),
     Rule(
         "gone-serving",
@@ -146,7 +146,7 @@ def judge(parts: Sequence[ParsedRun], classified: Classified, ending: Ending) ->
         was_refused,
         has_ended or bool(stop_signal),
         ended_badly,
-        not classified.stop_was_asked and any(map(_shut_down_unasked, parts)),
+        not classified.stop_was_asked and _shut_down_unasked(parts),
         absence is not None,
     )
     rule = first_that_holds(OUTCOMES, life)
@@ -190,7 +190,15 @@ def _unexplained_absence(classified: Classified, ending: Ending) -> Absence | No
     return None if is_explained else absence
 
 
-def _shut_down_unasked(part: ParsedRun) -> bool:
+def _shut_down_unasked(parts: Sequence[ParsedRun]) -> bool:
+    """On a signal, the server or its engine logs its stop at level INFO."""
+    stopped = [part for part in parts if part.stop]
+    is_alone = all(p.http_stopped_alone and p.ended and not p.ctrl_c_line for p in stopped)
+    would_show = any(part.server_logs_info for part in parts)
+    return bool(stopped and is_alone and would_show) or any(map(_shut_down_after_failing, parts))
+
+
+def _shut_down_after_failing(part: ParsedRun) -> bool:
     failed = part.failed_answers
     if not (part.has_records and part.http_stopped_first and part.stop and failed.count):
         return False

@@ -83,6 +83,7 @@ class Stream:
         ):
             if stamp:
                 self._take_record(start.string, stamp, number)
+                self.run.server_logs_info |= level == "INFO" and process.identity.serves_http
             elif self.run.ended and not prefixes and restarts.is_next_install(self.run, body):
                 self._begin_run(number)
             process = self._in_this_run(process, number)

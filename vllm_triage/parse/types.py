@@ -322,6 +322,9 @@ class ParsedRun:
     ctrl_c_line: int | None = None
     # No engine was left to log its own stop before uvicorn did.
     http_stopped_first: bool = False
+    # Nor after it, and uvicorn's line bears the prefix of vLLM's own server.
+    http_stopped_alone: bool = False
+    server_logs_info: bool = False
     # When a request was last answered, or a batch finished.
     served_at: int = 0
     batch_done_at: int = 0
