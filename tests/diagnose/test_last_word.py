@@ -149,12 +149,20 @@ def test_a_server_that_fails_a_request_and_shuts_down_unasked_has_lost_its_engin
     assert last_run(SERVING + failed + engine_first + HTTP_STOP).outcome == "healthy"
 
 
+def test_a_tail_may_begin_at_the_request_that_failed():
+    warned = record(None, "Odd.", "WARNING")
+    assert last_run(warned + HTTP_STOP).outcome == "healthy"
+    failed = access("POST /v1/completions", 500)
+    assert cause(warned + failed + HTTP_STOP).signature == "server-shut-down-unasked"
+
+
 IDLE = record(API, "Engine 000: Avg prompt throughput: 0.0 tokens/s")
 
 
 @pytest.mark.parametrize("before", [SERVING, IDLE], ids=["whole", "tail"])
-def test_a_server_whose_uvicorn_alone_stops_has_lost_its_engine(before):
-    found = cause(before + HTTP_STOP)
+@pytest.mark.parametrize("prefix", [f"({API}) ", ""])
+def test_a_server_whose_uvicorn_alone_stops_has_lost_its_engine(before, prefix):
+    found = cause(before + HTTP_STOP.replace(f"({API}) ", prefix))
     assert (found.signature, found.confidence) == ("server-shut-down-unasked", "low")
 
 
@@ -166,7 +174,7 @@ def test_a_server_whose_uvicorn_alone_stops_has_lost_its_engine(before):
         pytest.param(record(API, "Odd.", "WARNING") + READY + HTTP_STOP, id="the level hides both"),
         pytest.param(record(WORKER, "Parent process exited, terminating worker") + HTTP_STOP, id="the tail begins below them"),
         pytest.param(SERVING + raw(API, "INFO:     Shutting down"), id="they may still come"),
-        pytest.param(SERVING + "INFO:     Shutting down\nINFO:     Finished server process [1]\n", id="an app's own uvicorn"),
+        pytest.param(SERVING + "INFO:     Shutting down\nINFO:     Finished server process [7]\n", id="an app's own uvicorn"),
     ],
 )  # fmt: skip
 def test_a_stop_that_may_have_been_asked_for_is_no_crash(text):

@@ -121,7 +121,7 @@ def test_a_chain_whose_first_link_has_no_frames_ends_the_launch():
 
 def test_a_tail_that_shows_only_a_shutdown_asks_for_more():
     answer = record(API, "Engine 000: Avg prompt throughput: 0.0 tokens/s")
-    stop = "INFO:     Shutting down\nINFO:     Finished server process [1]\n"
+    stop = "INFO:     Shutting down\nINFO:     Finished server process [7]\n"
     assert "begins late" in last_run(answer + stop).notes[0]
     assert last_run(answer + record(API, "Shutting down FastAPI HTTP server.") + stop).notes == []
 

@@ -43,6 +43,7 @@ ENGINE_DIES = _logged_traceback(
     '"/opt/venv/lib/python3.11/site-packages/vllm/v1/engine/async_llm.py", line 907, in output_handler',
     "vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue. See stack trace (above) for the root cause.",
 )
+SIGNALLED = b"(APIServer pid=5) INFO 12-25 04:23:35 [launcher.py:264] [shutdown] API server: shutdown triggered\n"
 SHUTDOWN = b"INFO:     Shutting down\nINFO:     Application shutdown complete.\nINFO:     Finished server process [5]\n"
 
 HEALTHY = banner() + LOADING + READY + REQUEST

@@ -101,7 +101,7 @@ def test_a_failure_is_told_on_stderr_and_in_both_files(wrap, tmp_path):
     ("log", "then", "expected", "diagnosed"),
     [
         (logs.CRASH, "", 1, True),
-        (logs.HEALTHY + logs.SHUTDOWN, "", 0, False),
+        (logs.HEALTHY + logs.SIGNALLED + logs.SHUTDOWN, "", 0, False),
         (logs.banner(), "os.kill(os.getpid(), 9)", 137, True),
     ],
     ids=["crash-with-0", "clean-stop", "killed"],

@@ -194,8 +194,9 @@ def _shut_down_unasked(parts: Sequence[ParsedRun]) -> bool:
     """On a signal, the server or its engine logs its stop at level INFO."""
     stopped = [part for part in parts if part.stop]
     is_alone = all(p.http_stopped_alone and p.ended and not p.ctrl_c_line for p in stopped)
-    would_show = any(part.server_logs_info for part in parts)
-    return bool(stopped and is_alone and would_show) or any(map(_shut_down_after_failing, parts))
+    uvicorns = {part.facts.get(facts.UVICORN_PID) for part in stopped}
+    would_show = any(part.informing_server in uvicorns - {None} for part in parts)
+    return (is_alone and would_show) or any(map(_shut_down_after_failing, parts))
 
 
 def _shut_down_after_failing(part: ParsedRun) -> bool:

@@ -195,9 +195,9 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
             warnings.count = 0
         warnings.extend(here.line, text, here.stamp)
     elif cue.mark in _STOPS:
-        run.http_stopped_first |= run.stop is None and cue.mark == "http-stop"
-        is_own_uvicorn = cue.mark == "http-stop" and process.identity.serves_http
-        run.http_stopped_alone = is_own_uvicorn and (run.stop is None or run.http_stopped_alone)
+        is_alone = cue.mark == "http-stop" and (run.stop is None or run.http_stopped_alone)
+        run.http_stopped_first |= is_alone
+        run.http_stopped_alone = is_alone
         run.stop = run.stop or here
         if cue.mark == "signalled":
             run.signalled_stop = run.signalled_stop or here

@@ -80,7 +80,8 @@ def _note_answer(run: ParsedRun, body: str, number: int) -> bool:
     """Whether the access line is of a request that vLLM answered."""
     route, status = _answered(run)
     if status not in body:
-        if _SERVER_ERROR.search(body) and run.ready and not run.stop:
+        # In the tail of a log, this very answer is the first sign that the server is up.
+        if _SERVER_ERROR.search(body) and (run.ready or not run.phases) and not run.stop:
             if route in body:
                 run.server_errors.extend(number, body, run.last_stamp)
                 run.failed_answers.extend(number, body, run.last_stamp)

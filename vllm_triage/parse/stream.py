@@ -83,7 +83,8 @@ class Stream:
         ):
             if stamp:
                 self._take_record(start.string, stamp, number)
-                self.run.server_logs_info |= level == "INFO" and process.identity.serves_http
+                if level == "INFO" and process.identity.serves_http:
+                    self.run.informing_server = process.pid
             elif self.run.ended and not prefixes and restarts.is_next_install(self.run, body):
                 self._begin_run(number)
             process = self._in_this_run(process, number)

@@ -322,9 +322,10 @@ class ParsedRun:
     ctrl_c_line: int | None = None
     # No engine was left to log its own stop before uvicorn did.
     http_stopped_first: bool = False
-    # Nor after it, and uvicorn's line bears the prefix of vLLM's own server.
+    # Nor after it.
     http_stopped_alone: bool = False
-    server_logs_info: bool = False
+    # The pid of the front end, if its records of level INFO are shown.
+    informing_server: int | None = None
     # When a request was last answered, or a batch finished.
     served_at: int = 0
     batch_done_at: int = 0
