@@ -175,6 +175,8 @@ def test_a_server_whose_uvicorn_alone_stops_has_lost_its_engine(before, prefix):
         pytest.param(record(WORKER, "Parent process exited, terminating worker") + HTTP_STOP, id="the tail begins below them"),
         pytest.param(SERVING + raw(API, "INFO:     Shutting down"), id="they may still come"),
         pytest.param(SERVING + "INFO:     Shutting down\nINFO:     Finished server process [7]\n", id="an app's own uvicorn"),
+        pytest.param(SERVING + HTTP_STOP + ANSWERED, id="it answers afterwards"),
+        pytest.param(SERVING + "^C\n" + HTTP_STOP, id="Ctrl-C"),
     ],
 )  # fmt: skip
 def test_a_stop_that_may_have_been_asked_for_is_no_crash(text):

@@ -193,10 +193,15 @@ def _unexplained_absence(classified: Classified, ending: Ending) -> Absence | No
 def _shut_down_unasked(parts: Sequence[ParsedRun]) -> bool:
     """On a signal, the server or its engine logs its stop at level INFO."""
     stopped = [part for part in parts if part.stop]
-    is_alone = all(p.http_stopped_alone and p.ended and not p.ctrl_c_line for p in stopped)
+    is_alone = all(map(_ends_with_uvicorn, stopped))
     uvicorns = {part.facts.get(facts.UVICORN_PID) for part in stopped}
     would_show = any(part.informing_server in uvicorns - {None} for part in parts)
     return (is_alone and would_show) or any(map(_shut_down_after_failing, parts))
+
+
+def _ends_with_uvicorn(part: ParsedRun) -> bool:
+    is_last = part.stop is not None and part.served_at < part.stop.reached_at
+    return is_last and part.http_stopped_alone and part.ended and not part.ctrl_c_line
 
 
 def _shut_down_after_failing(part: ParsedRun) -> bool:
