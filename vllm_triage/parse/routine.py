@@ -3,7 +3,7 @@
 import re
 
 from vllm_triage.parse import progress
-from vllm_triage.parse.types import ParsedProcess, ParsedRun, Streak, tick
+from vllm_triage.parse.types import ParsedProcess, ParsedRun, tick
 
 # These quote prompts and answers, in which anything may stand.
 QUOTING = ("Received request ", "Generated response ", "response_body=")
@@ -12,8 +12,8 @@ _ANSWERED = ("POST /", "200 OK")
 _THROUGHPUT = "Avg prompt throughput"
 _HEALTHY = ("GET /health ", "200 OK")
 # Another app's routes are its own.
-_ANSWERED_BY_VLLM = ("POST /v1/", "200 OK")
-_ASKED_OF_VLLM = ("POST /v1/",)
+_ASKED_OF_VLLM = "POST /v1/"
+_ANSWERED_BY_VLLM = (_ASKED_OF_VLLM, "200 OK")
 SERVER_ERROR_LITERALS = (
     *('HTTP/1.1" 5', 'HTTP/1.0" 5', 'HTTP/1.1\\" 5', 'HTTP/1.1"" 5'),
     # On a terminal, uvicorn colours the request and the status.
@@ -33,7 +33,7 @@ def witnesses(run: ParsedRun) -> list[tuple[str, ...]]:
     if run.failed_health_checks.count or run.last_trouble_at > max(run.alive_at, run.served_at):
         wanted.append(_HEALTHY)
     if not run.served_at:
-        wanted.append(_ASKED_OF_VLLM)
+        wanted.append((_ASKED_OF_VLLM,))
     return wanted
 
 
@@ -87,8 +87,8 @@ def _note_answer(run: ParsedRun, body: str, number: int) -> bool:
                 run.failed_answers.extend(number, body, run.last_stamp)
             elif _HEALTHY[0] in body and not run.has_other_app:
                 run.failed_health_checks.extend(number, body, run.last_stamp)
-        elif not run.served_at and _ASKED_OF_VLLM[0] in body and refuses_a_request(body):
-            run.last_refusal = Streak()
+        elif not run.served_at and _ASKED_OF_VLLM in body and refuses_a_request(body):
+            run.last_refusal.count = 0
             run.last_refusal.extend(number, body, run.last_stamp)
     elif route in body:
         run.served_at = tick()

@@ -17,6 +17,7 @@ from vllm_triage.read.header import (
 from vllm_triage.repair.times import MONTHS
 
 _LONGEST = 200
+_MOST_CANDIDATES = 16 * limits.MARGINS
 # Where a line's own text surely starts. Patterns stay uncompiled until a log needs them.
 _ANCHOR = (
     rf"(?P<record>{PREFIX} ?(?:{HEADER})?|{HEADER}|{RANK}|INFO:     \w|usage: (?:vllm|api_server)"
@@ -94,7 +95,7 @@ class Margins:
             return False
         if margin[-1].isalnum():
             return False
-        if len(self._weights) > 16 * limits.MARGINS:
+        if len(self._weights) > _MOST_CANDIDATES:
             self._weights.clear()
             self._headed.clear()
         pattern = _pattern_of(margin)
@@ -151,7 +152,7 @@ class LoggingPrefix:
             return line
         if found[0] in self._seen:
             return start[0] + line[start.end() + found.end() :]
-        if len(self._seen) < 16 * limits.MARGINS:
+        if len(self._seen) < _MOST_CANDIDATES:
             self._seen.add(found[0])
         return line
 

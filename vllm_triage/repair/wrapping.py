@@ -37,8 +37,11 @@ def _usual_envelope(lines: Sequence[str]) -> str | None:
     return next((name for name, count in names.most_common(1) if count > bare), None)
 
 
-def _starts_a_line(line: str, envelope: str | None) -> bool:
-    return envelope_of(line) == envelope if envelope else bool(re.match(_LINE_START, line))
+def _starts_a_line(
+    line: str, envelope: str | None, bare: str | re.Pattern[str] = _LINE_START
+) -> bool:
+    """By the log's envelope, or by `bare` where it has none."""
+    return envelope_of(line) == envelope if envelope else bool(re.match(bare, line))
 
 
 def wrap_width(lines: Sequence[str], envelope: str | None) -> int | None:
@@ -47,7 +50,7 @@ def wrap_width(lines: Sequence[str], envelope: str | None) -> int | None:
     records = [
         index
         for index, line in enumerate(lines[:-1])
-        if (envelope_of(line) == envelope if envelope else _RECORD_OR_FRAME.match(line))
+        if _starts_a_line(line, envelope, _RECORD_OR_FRAME)
     ]
     # Editing a paste by hand can leave a few lines longer than the terminal.
     longest = sorted(map(len, lines))[-_LONGER_LINES - 1 :]
