@@ -50,6 +50,19 @@ def traceback(error, *functions, package="vllm"):
     return f"Traceback (most recent call last):\n{frames}{error}\n"
 
 
+def stack(error, *frames, top=True):
+    """Each frame is a path, a function and perhaps a statement. A bare word stands as it is."""
+    lines = ["Traceback (most recent call last):"] if top else []
+    for frame in frames:
+        path, function, statement = (*frame.split(" ", 2), "call()", "")[:3]
+        if "/" not in path:
+            lines.append(frame)
+            continue
+        path = path if path.startswith("/") else f"/venv/lib/python3.12/site-packages/{path}"
+        lines += [f'  File "{path}", line 7, in {function}', f"    {statement}"]
+    return "\n".join([*lines, error, ""])
+
+
 def logged(process, heading, error, *functions, time="10:00:30"):
     return record(process, f"{heading}\n{traceback(error, *functions)}", "ERROR", time, "core.py:9")
 

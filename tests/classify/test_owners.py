@@ -136,7 +136,7 @@ def test_a_server_that_started_again_without_its_banner_is_not_another_program()
     [
         "FAILED tests/test_a.py::test_a[x] - vllm.v1.engine.exceptions.EngineDeadError: no\n",
         "E       vllm.v1.engine.exceptions.EngineDeadError: no\n",
-        traceback("OddError: no", "step").replace('"', "&quot;"),
+        traceback("OddError: no", "engine_step").replace('"', "&quot;"),
         "12:00 [main] EngineCore encountered a fatal error.\nOddError: no\n",
         logged(None, "OddError('no')", "", "run_engine_loop").rstrip().rpartition("\n")[0],
     ],

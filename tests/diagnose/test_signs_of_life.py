@@ -20,6 +20,7 @@ from tests.logs import (
     logged,
     raw,
     record,
+    stack,
     start,
 )
 
@@ -39,19 +40,6 @@ SHUTDOWN = "vllm/v1/engine/core.py shutdown"
 
 def bar(done):
     return f"Processed prompts: {done:3}%|##| {done}/100 [00:05<00:01, 2.0it/s]\n"
-
-
-def stack(error, *frames, top=True):
-    """Each frame is a path, a function and perhaps a statement. A bare word stands as it is."""
-    lines = ["Traceback (most recent call last):"] if top else []
-    for frame in frames:
-        path, function, statement = (*frame.split(" ", 2), "call()", "")[:3]
-        if "/" not in path:
-            lines.append(frame)
-            continue
-        path = path if path.startswith("/") else f"/venv/lib/python3.12/site-packages/{path}"
-        lines += [f'  File "{path}", line 7, in {function}', f"    {statement}"]
-    return "\n".join([*lines, error, ""])
 
 
 def error_of(process, text, where, time="10:05:00"):
@@ -553,3 +541,19 @@ def test_a_crash_pasted_above_its_start_counts_though_the_start_outlived_an_erro
         last_run(ANSWERED + crash() + start() + outlived + went_on + READY).outcome
         == "runtime_crash"
     )
+
+
+def test_a_stream_that_opens_as_a_worker_dies_does_not_show_that_it_lived():
+    waits = "vllm/distributed/device_communicators/shm_broadcast.py acquire_read"
+    failed = error_of(WORKER, stack("KeyError: 7", waits, top=False), "multiproc_executor.py:9")
+    died = "Worker proc VllmWorker-0 died unexpectedly, shutting down executor."
+    noticed = error_of(ENGINE, died, "multiproc_executor.py:4", "10:05:01")
+    assert cause(SERVING + failed + ANSWERED + noticed).message == "KeyError: 7"
+
+
+def test_a_scripts_stdout_alone_would_not_show_its_death():
+    def asks_for_stderr(text):
+        return any("stdout alone" in note for note in last_run(text).notes)
+
+    assert asks_for_stderr(OFFLINE + ENGINE_GONE)
+    assert not asks_for_stderr(OFFLINE + bar(100) + ENGINE_GONE)

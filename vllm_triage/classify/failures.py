@@ -17,6 +17,7 @@ from vllm_triage.library.matcher import Matched, Matcher
 from vllm_triage.library.situation import Situation
 from vllm_triage.model import Reach
 from vllm_triage.parse.authors import author_of
+from vllm_triage.parse.landmarks import shows_a_server
 from vllm_triage.parse.origin import origin_of
 from vllm_triage.parse.types import Ending, Incident, Origin, ParsedRun
 from vllm_triage.read.header import seconds_of
@@ -108,7 +109,17 @@ def _reach_of(chain: Chain) -> Reach:
     origin = chain.origin
     # Only the frames that were cut off would say who caught it, if anyone did.
     is_guess = origin.reach == "request" and chain.incident.links[-1].lacks_top
-    return "logged" if is_guess and _was_raised_to_a_script(chain) else origin.reach
+    return "logged" if is_guess and _may_be_uncaught(chain) else origin.reach
+
+
+def _may_be_uncaught(chain: Chain) -> bool:
+    """vLLM logs what it catches. Only uvicorn prints a request's error as Python would."""
+    if _was_raised_to_a_script(chain):
+        return True
+    if chain.incident.level or chain.owner == "front-end":
+        return False
+    is_served = chain.part.answers_http or any(map(shows_a_server, chain.origin.frames))
+    return chain.owner == "engine" or not is_served
 
 
 def _is_known_harmless(chain: Chain) -> bool:

@@ -105,7 +105,7 @@ class Sequels:
         if incident.after_stop:
             # vLLM also shuts down after a crash, and two streams can put that first.
             return not (is_crash or (self._is_script and _is_of_unfinished_work(failure)))
-        if record.voice != "echo" or chain.child_signal not in (None, *REQUESTED):
+        if not _may_race_a_stop(failure):
             return False
         # When a script returns, its engine goes away, and several releases log that as a death.
         is_child_gone = incident.form == "notice" and record.tells_of_death and self._is_script
@@ -280,6 +280,14 @@ def _is_of_unfinished_work(failure: Failure) -> bool:
     return is_raw_error and origin.phase == "serving"
 
 
+def _may_race_a_stop(failure: Failure) -> bool:
+    """A broken engine signals its workers, and if they were forked, its front end hears it too."""
+    record, chain = failure.record, failure.chain
+    quotes_a_fault = bool(chain.carried_text) and record.kind.name not in _OF_A_STOP
+    was_killed = chain.child_signal not in (None, *REQUESTED)
+    return record.voice == "echo" and not (quotes_a_fault or was_killed)
+
+
 def _follows_ctrl_c(failure: Failure) -> bool:
     """It may have been meant for another program, so it excuses only the notice right after it."""
     pressed = failure.part.ctrl_c_line
@@ -337,7 +345,7 @@ def _led_to(failure: Failure, death: Failure) -> bool:
     if failure.part is death.part and death.incident.served_at > incident.logged_at:
         # An answer may have been on its way as the engine failed.
         is_soon = delay is not None and delay <= _UNNOTICED_SECONDS and bool(death.incident.level)
-        return failure.record.owner == "engine" and is_soon
+        return failure.record.owner in ("engine", "worker") and is_soon
     is_awaited = failure.record.owner == "worker" and death.chain.is_deadline
     return delay is None or delay <= (
         _LONGEST_WAIT_SECONDS if is_awaited else _LONGEST_DYING_SECONDS

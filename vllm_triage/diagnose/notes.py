@@ -32,7 +32,7 @@ def notes_on(
             "still answers, the error was survived: give the lines after it too."
         )
     notes += _on_release(run, situation.release)
-    if situation.get("stdout_only") and (run.outcome == "incomplete" or _lacks_uvicorn(run, parts)):
+    if situation.get("stdout_only") and not run.failed and _may_hide_an_error(run, parts):
         notes.append("This looks like stdout alone, and errors go to stderr. Add `2>&1`.")
     if ending.running_again and not run.failed and (ending.reason or ending.exit_code):
         notes.append(
@@ -111,6 +111,9 @@ def _is_unexplained_stop(part: ParsedRun) -> bool:
     return bool(part.stop and not (part.signalled_stop or part.openings))
 
 
-def _lacks_uvicorn(run: Run, parts: Sequence[ParsedRun]) -> bool:
+def _may_hide_an_error(run: Run, parts: Sequence[ParsedRun]) -> bool:
+    """What ends a script or a front end is printed by Python, and never logged."""
     known = facts.Facts(*(part.facts for part in parts))
-    return not run.failed and facts.ROUTES_LISTED in known and facts.UVICORN_HEARD not in known
+    lacks_uvicorn = facts.ROUTES_LISTED in known and facts.UVICORN_HEARD not in known
+    is_script = all(part.shows_start and not part.answers_http for part in parts)
+    return run.outcome == "incomplete" or lacks_uvicorn or is_script

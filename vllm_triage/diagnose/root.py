@@ -5,6 +5,12 @@ from typing import NamedTuple
 
 from vllm_triage.classify.record import Failure, Record
 from vllm_triage.diagnose.rules import Rule, first_that_holds
+from vllm_triage.model import Owner
+
+_PARENTS: dict[Owner, tuple[Owner, ...]] = {
+    "engine": ("front-end",),
+    "worker": ("engine", "front-end"),
+}
 
 
 class Claim(NamedTuple):
@@ -22,6 +28,8 @@ class Claim(NamedTuple):
     only_passes_on: bool
     # A shell or native code wrote it, as a process ended.
     is_native: bool
+    # SIGTERM from its parent, which stops its children before it tells of its own error.
+    is_stopped_by_parent: bool
 
     @property
     def is_own_error(self) -> bool:
@@ -33,7 +41,7 @@ class Claim(NamedTuple):
     @property
     def is_plain_cause(self) -> bool:
         record = self.record
-        if not self.is_own_error or self.only_passes_on:
+        if not self.is_own_error or self.only_passes_on or self.is_stopped_by_parent:
             return False
         if record.is_side_work or (self.is_native and self.after_notice and self.after_a_cause):
             return False
@@ -131,6 +139,7 @@ def standings_of(fatal: Sequence[Failure]) -> dict[Failure, Standing]:
             only_passes_on=failure.chain.only_passes_on
             or (after_a_worker and failure.chain.is_deadline),
             is_native=failure.incident.form == "native",
+            is_stopped_by_parent=_is_stopped_by_parent(failure, fatal[index + 1 :]),
         )
         standings[failure] = first_that_holds(STANDINGS, claim)
         is_cause = record.voice == "cause" and not (record.is_interruption or record.is_side_work)
@@ -155,11 +164,21 @@ def root_of(standings: dict[Failure, Standing]) -> Failure:
     return next(raised, same[0])
 
 
+def _is_stopped_by_parent(failure: Failure, later: Sequence[Failure]) -> bool:
+    parents = _PARENTS.get(failure.record.owner)
+    if parents is None or failure.chain.ended_by != "SIGTERM":
+        return False
+    ends = (f.record for f in later if f.record.owner in parents and f.record.is_final)
+    return any(map(_has_own_reason, ends))
+
+
 def _is_a_workers_own(record: Record) -> bool:
+    return record.owner == "worker" and _has_own_reason(record)
+
+
+def _has_own_reason(record: Record) -> bool:
     is_own = record.kind.name not in ("peer-lost", "collective", "interruption")
-    return (
-        is_own and (record.owner, record.voice) == ("worker", "cause") and not record.is_side_work
-    )
+    return is_own and record.voice == "cause" and not record.is_side_work
 
 
 def _is_quoted(failure: Failure, relay: Failure) -> bool:

@@ -24,19 +24,27 @@ class Landmark(NamedTuple):
 
 _ANYWHERE = "."
 _WORKER_LOOPS = "worker_busy_loop _execute_worker_rpc _run_worker_process"
+_ENGINES = r"vllm/(?:v1/)?engine/"
 _LLM = r"vllm/entrypoints/(?:llm|\w+/offline)\.py"
 _ADDS_PROMPTS = (
     "_validate_and_add_requests _add_request _render_and_add_requests _add_completion_requests"
     " _add_chat_requests _preprocess_cmpl _preprocess_chat"
 )
-_ASYNC_CLIENT = r"vllm/(?:v1/)?engine/(?:async_llm\w*|multiprocessing/client)\.py"
-_REQUEST_CODE = (
-    r"vllm/(?:entrypoints/.*(?:serving|api_router|protocol|chat_utils|parser|middleware)"
-    r"|tool_parsers/|parser/|reasoning/|renderers/|connections\.py|multimodal/media/)"
+_STEPS_OF_A_BATCH = (
+    "allocate_slots get_computed_blocks cache_blocks get_new_blocks free_blocks _schedule_running"
+    " _schedule_prefills _update_states _prepare_inputs _execute_mm_encoder _process_model_outputs"
+    " make_request_output decode_sequence_inplace"
 )
+_ASYNC_CLIENT = r"vllm/(?:v1/)?engine/(?:async_llm\w*|multiprocessing/client)\.py"
+_SERVER_CODE = (
+    r"/(?:starlette|fastapi)/|vllm/(?:tool_parsers/|parser/|reasoning/"
+    r"|entrypoints/.*(?:serving|api_router|protocol|parser|middleware))"
+)
+# A script's prompts pass through it too.
+_PROMPT_CODE = r"vllm/(?:entrypoints/.*chat_utils|renderers/|connections\.py|multimodal/media/)"
 
 # fmt: off
-# The V0 engine takes requests in its loop, and hands each one's error back.
+# The V0 engine takes requests in its loop, and hands back each error that it catches.
 _TAKES_A_REQUEST = Landmark("add_request_async _handle_process_request", phase="serving", reach="request")
 _GENERATING = (
     Landmark("generate encode generator _process_request", _ASYNC_CLIENT),
@@ -50,9 +58,14 @@ _DECISIVE = (
     Landmark("run_engine_core run_mp_engine", _ANYWHERE, reach="process", role="engine"),
     Landmark(_WORKER_LOOPS, _ANYWHERE, role="worker"),
     Landmark("spawn_main _bootstrap", r"multiprocessing/", reach="process", role="guest"),
+    Landmark("run_engine_loop _log_task_completion", phase="serving", reach="loop"),
     _TAKES_A_REQUEST,
-    Landmark("run_busy_loop _process_engine_step step step_async step_with_batch_queue engine_step run_engine_loop _run_engine _run_tiling_engine", phase="serving", reach="loop"),
-    Landmark("output_handler _run_output_handler execute_dummy_batch _log_task_completion start_worker_execution_loop", phase="serving", reach="loop"),
+    Landmark("run_busy_loop _process_engine_step step_async step_with_batch_queue engine_step _run_engine _run_tiling_engine", phase="serving", reach="loop"),
+    # A chat's stream has a `step` too, and so has the balancer of experts, which a start profiles.
+    Landmark("step", _ENGINES, "serving", "loop"),
+    Landmark("output_handler _run_output_handler execute_dummy_batch start_worker_execution_loop", phase="serving", reach="loop"),
+    # Of what a client sends, the engine catches only the errors of calls.
+    Landmark("add_request abort_requests", r"vllm/v1/engine/core\.py", "serving", "loop"),
     Landmark("sleep wake_up _handle_client_request _invoke_utility_method", phase="serving", reach="call"),
     Landmark("create_chat_completion create_completion preprocess_add_request", phase="serving", reach="request"),
     Landmark("run_asgi extract_tool_calls extract_tool_calls_streaming", _ANYWHERE, phase="serving", reach="request"),
@@ -81,6 +94,7 @@ _DECISIVE = (
 # A start-up passes through these too, so they count only where nothing above shows one.
 _ENGINE_AT_WORK = (
     Landmark("execute_model sample_tokens process_outputs schedule update_from_output", phase="serving", reach="loop"),
+    Landmark(_STEPS_OF_A_BATCH, phase="serving", reach="loop"),
     Landmark("run_heartbeat_loop", phase="serving", reach="loop"),
     Landmark("", r"ray/experimental/compiled_dag_ref\.py", "serving", "loop"),
     Landmark("generate encode add_request _process_request", _ASYNC_CLIENT, "serving", "request"),
@@ -91,21 +105,18 @@ _ENGINE_AT_WORK = (
 _HANDED_TO_A_REQUEST = (
     Landmark("", r"vllm/(?:v1/)?(?:worker/|executor/|core/(?:sched|block_manager)|spec_decode/)", reach="loop"),
 )
-_IN_A_REQUEST = (
-    Landmark("", r"/(?:starlette|fastapi)/", "serving", "request"),
-    Landmark("", _REQUEST_CODE, "serving", "request"),
-)
+_IN_A_REQUEST = (Landmark("", f"{_SERVER_CODE}|{_PROMPT_CODE}", "serving", "request"),)
 # A worker catches the error of any call, and hands it to its engine.
 _IN_A_WORKER = (Landmark(_WORKER_LOOPS, _ANYWHERE, reach="call"),)
 # These run the code of requests before there is any.
 _APP_START = (
     Landmark("lifespan startup warmup", "-packages/|vllm/"),
     # A request runs in a task of its own, so these are never on its stack.
-    Landmark("run_server run_server_worker"),
+    Landmark("run_server run_server_worker build_async_engine_client_from_engine_args"),
     Landmark("__init__ init", r"vllm/(?:entrypoints/.*serving|renderers/)"),
 )
 # fmt: on
-_ARGUMENT_SETUP = {"add_cli_args", "make_arg_parser", "parse_args", "subparser_init"}
+_ARGUMENT_SETUP = {"add_cli_args", "make_arg_parser", "parse_args", "cmd_init", "subparser_init"}
 _IN_A_CHILD = {"run_engine_core", "worker_main", "_run"}
 
 _MODEL_CODE = (
@@ -133,8 +144,17 @@ def tears_down(frames: Sequence[Frame]) -> bool:
     return any(frame.function in _TEARDOWN and frame.is_vllm for frame in frames)
 
 
+def sets_up_arguments(frames: Sequence[Frame]) -> bool:
+    return any(frame.function in _ARGUMENT_SETUP and frame.package == "vllm" for frame in frames)
+
+
 def runs_model(frames: Sequence[Frame]) -> bool:
     return any(re.search(_MODEL_CODE, frame.path) for frame in frames)
+
+
+def shows_a_server(frames: Sequence[Frame]) -> bool:
+    """A script's calls are synchronous."""
+    return any(re.search(_SERVER_CODE, f.path) or "await " in f.statement for f in frames)
 
 
 def is_side_work(frames: Sequence[Frame]) -> bool:
@@ -167,7 +187,7 @@ def read_landmarks(frames: Sequence[Frame]) -> Landmark:
     decided = any(row.phase or row.builds_engine for row in found)
     own = [frame for frame in frames if frame.package == "vllm"]
     functions = {frame.function for frame in own}
-    if functions & _ARGUMENT_SETUP or _is_importing(own):
+    if sets_up_arguments(own) or _is_importing(own):
         # A worker imports model code late, so only a short way into vLLM means the first imports.
         found += [] if functions & _IN_A_CHILD else [Landmark("", phase="import")]
     elif not decided:

@@ -12,6 +12,7 @@ from vllm_triage.parse.landmarks import (
     is_side_work,
     read_landmarks,
     runs_model,
+    sets_up_arguments,
     tears_down,
 )
 from vllm_triage.parse.roles import Role
@@ -211,6 +212,10 @@ def _is_from_top(incident: Incident, frames: Sequence[list[Frame]], marks: Landm
 def _is_at_exit(incident: Incident, frames: Sequence[list[Frame]]) -> bool:
     if incident.form == "native":
         return _mentions(incident, _ABORT_AT_EXIT)
+    first, *later = incident.links
+    if later and first.type == "SystemExit" and not any(first.message_lines):
+        # A signal's handler raised it, so the later links are of the way out.
+        return True
     pairs = zip(incident.links, frames, strict=True)
     raised = [stack for link, stack in pairs if link.type != "SystemExit"]
     return bool(raised) and all(map(tears_down, raised))
@@ -235,9 +240,9 @@ def _program_of(incident: Incident, stack: Sequence[Frame], words: str, from_top
         return "installer"
     if incident.level is not None or is_vllm_heading(incident.heading):
         return "vllm"
-    # Every `vllm` command imports the clients.
+    # Every `vllm` command imports the clients, and sets up their arguments.
     called = (frame for frame in stack if not frame.statement.startswith(("import ", "from ")))
-    if any(re.search(_CLIENT_CODE, frame.path) for frame in called):
+    if any(re.search(_CLIENT_CODE, f.path) for f in called) and not sets_up_arguments(stack):
         return "client"
     if any(f.is_vllm or f.path.endswith("/bin/vllm") for f in stack):
         return "vllm"

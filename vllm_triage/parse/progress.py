@@ -181,6 +181,7 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
         run.has_other_app |= process.pid is None and None not in pids and pids[0] != pids[1]
     elif cue.mark == "batch":
         _note_bar(run, text, here)
+        run.has_stderr = True
         run.mid_batch = "Processed prompts: 100%" not in text
         if not run.mid_batch:
             run.served_at = run.batch_done_at = here.reached_at
