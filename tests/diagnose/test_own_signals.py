@@ -1,5 +1,7 @@
 """vLLM signals its own processes once one has failed. Nobody asked for such a stop."""
 
+import pytest
+
 from tests.logs import (
     API,
     ENGINE,
@@ -11,12 +13,12 @@ from tests.logs import (
     logged,
     raw,
     record,
+    stack,
     start,
     traceback,
 )
 
 ODD = "IndexError: no such block"
-WORKER = "Worker_TP0 pid=90"
 TERMINATED = raw(
     ENGINE,
     "Process EngineCore:\n" + traceback("KeyboardInterrupt: terminated", "run_engine_core"),
@@ -47,3 +49,46 @@ def test_an_engine_was_signalled_from_outside_if_its_front_end_only_misses_it():
 def test_a_signal_does_not_excuse_the_fault_that_was_relayed_just_before_it():
     assert last_run(SERVING + relayed("no such block") + SIGNALLED).outcome == "runtime_crash"
     assert last_run(SERVING + relayed("Connection reset by peer") + SIGNALLED).outcome == "healthy"
+
+
+GAVE_UP = "Exception occurred while running API servers: "
+WAITS = ("/venv/bin/vllm <module>", "vllm/v1/utils.py wait_for_completion_or_failure")
+CHILD_DIED = "Process EngineCore_DP0 (PID: 70) died with exit code None"
+SIBLING = "ApiServer_1 pid=3"
+SIBLING_SIGNALLED = record(SIBLING, "Shutting down FastAPI HTTP server.", time="10:00:30")
+SIBLING_STOPPED = raw(SIBLING, "INFO:     Shutting down\nINFO:     Application shutdown complete.")
+
+
+@pytest.mark.parametrize(
+    "lost",
+    [
+        CHILD_DIED,
+        "Process ApiServer_0 (PID: 2) died with exit code 1",
+        "Engine core process EngineCore died unexpectedly.",
+    ],
+)
+def test_the_launcher_of_several_servers_signals_them_once_a_child_has_died(lost):
+    gave_up = record(None, GAVE_UP + lost, "ERROR", "10:00:30")
+    for text in (gave_up + SIBLING_SIGNALLED, SIBLING_SIGNALLED + gave_up):
+        run = last_run(SERVING + text + SIBLING_STOPPED)
+        assert (run.outcome, run.root_cause.message) == ("runtime_crash", lost)
+
+
+def test_several_servers_that_were_stopped_may_still_lose_a_worker():
+    died = "Worker proc VllmWorker-0 died unexpectedly, shutting down executor."
+    raced = record(ENGINE, died, "ERROR", "10:00:30")
+    assert last_run(SERVING + raced + SIBLING_SIGNALLED + SIBLING_STOPPED).outcome == "healthy"
+
+
+def test_on_stderr_alone_the_launchers_last_traceback_shows_the_death():
+    stopped = raw(SIBLING, "INFO:     Application startup complete.") + SIBLING_STOPPED
+    assert last_run(stopped).outcome == "healthy"
+    ended = stack(f"RuntimeError: {CHILD_DIED}", *WAITS)
+    assert last_run(stopped + ended).outcome == "runtime_crash"
+
+
+def test_the_supervisor_of_one_server_per_port_tells_of_a_death_at_level_info():
+    found = record(None, "DPSupervisor found 1 exited DP Servers.", time="10:00:30")
+    asked = record(None, "DPSupervisor received SIGTERM, shutting down.", time="10:00:30")
+    assert last_run(SERVING + found + SIBLING_SIGNALLED).outcome == "runtime_crash"
+    assert last_run(SERVING + asked + SIBLING_SIGNALLED).outcome == "healthy"

@@ -104,7 +104,8 @@ class Sequels:
             return False
         if incident.after_stop:
             # vLLM also shuts down after a crash, and two streams can put that first.
-            return not (is_crash or (self._is_script and _is_of_unfinished_work(failure)))
+            is_lost = _is_of_unfinished_work if self._is_script else _shows_a_lost_child
+            return not (is_crash or is_lost(failure))
         if not _may_race_a_stop(failure):
             return False
         # When a script returns, its engine goes away, and several releases log that as a death.
@@ -282,10 +283,19 @@ def _is_of_unfinished_work(failure: Failure) -> bool:
 
 def _may_race_a_stop(failure: Failure) -> bool:
     """A broken engine signals its workers, and if they were forked, its front end hears it too."""
+    was_killed = failure.chain.child_signal not in (None, *REQUESTED)
+    return failure.record.voice == "echo" and not (was_killed or _quotes_a_fault(failure))
+
+
+def _shows_a_lost_child(failure: Failure) -> bool:
+    """A launcher that was signalled exits quietly, and a worker that was has nothing to relay."""
     record, chain = failure.record, failure.chain
-    quotes_a_fault = bool(chain.carried_text) and record.kind.name not in _OF_A_STOP
-    was_killed = chain.child_signal not in (None, *REQUESTED)
-    return record.voice == "echo" and not (quotes_a_fault or was_killed)
+    is_launchers = chain.origin.ends_front_end or failure.part.launcher_gave_up
+    return (record.tells_of_death and is_launchers) or _quotes_a_fault(failure)
+
+
+def _quotes_a_fault(failure: Failure) -> bool:
+    return bool(failure.chain.carried_text) and failure.record.kind.name not in _OF_A_STOP
 
 
 def _follows_ctrl_c(failure: Failure) -> bool:

@@ -11,10 +11,11 @@ from vllm_triage.model import Phase, logged_fields
 # stop, and uvicorn's http-stop: a shutdown that may also follow a crash. signalled: one that was asked for.
 # ctrl-c: a terminal's echo of it, which may as well have ended a `tail -f`.
 # closing: written as a program exits, however it came to. unreachable: a probe found no server.
+# gave-up: the launcher of several API servers has lost a child, and signals the others.
 Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
-    "closing", "unreachable",
+    "closing", "unreachable", "gave-up",
 ]  # fmt: skip
 
 
@@ -131,6 +132,8 @@ CUES = (
     # Before 0.11 an idle worker logs this too, with "second".
     Cue("No available shared memory broadcast", r"found in \d+ seconds", mark="hang"),
     Cue("hutting down FastAPI HTTP server", mark="signalled"),
+    Cue("Exception occurred while running API servers", mark="gave-up", vllm=True),
+    Cue(" exited DP Servers", r"DPSupervisor found \d", mark="gave-up", vllm=True),
     Cue("^C", r"(?:^|\])\^C", mark="ctrl-c"),
     Cue("API server: shutdown triggered", mark="signalled"),
     Cue("Gracefully stopping http server", mark="signalled"),

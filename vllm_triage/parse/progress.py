@@ -200,8 +200,10 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
         run.http_stopped_first |= is_alone
         run.http_stopped_alone = is_alone
         run.stop = run.stop or here
-        if cue.mark == "signalled":
+        if cue.mark == "signalled" and not run.launcher_gave_up:
             run.signalled_stop = run.signalled_stop or here
+    elif cue.mark == "gave-up":
+        run.launcher_gave_up, run.signalled_stop = True, None
     elif cue.mark == "ctrl-c":
         run.ctrl_c_line = here.line
     elif cue.mark == "closing":

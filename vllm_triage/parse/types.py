@@ -318,6 +318,8 @@ class ParsedRun:
     stop: Milestone | None = None
     # The stop was asked for by a signal, rather than being one that also follows a crash.
     signalled_stop: Milestone | None = None
+    # Then a signal to an API server is that launcher's, and nobody asked for it.
+    launcher_gave_up: bool = False
     # The line on which a terminal last echoed Ctrl-C.
     ctrl_c_line: int | None = None
     # No engine was left to log its own stop before uvicorn did.
@@ -428,7 +430,8 @@ class ParsedRun:
     def engine_stopped_alone(self) -> bool:
         """The releases in which the engine names its signal log the server's own too."""
         is_whole = self.is_server and self.takes_requests and self.shows_start
-        return is_whole and STOP_SIGNAL in self.facts and self.signalled_stop is None
+        is_alone = self.signalled_stop is None and not self.launcher_gave_up
+        return is_whole and STOP_SIGNAL in self.facts and is_alone
 
     @property
     def batch_is_surely_cut(self) -> bool:
