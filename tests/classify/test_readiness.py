@@ -75,3 +75,28 @@ def test_a_stop_of_vllms_http_server_shows_that_the_end_of_the_start_was_left_ou
     assert last_run(start() + engine_stop).outcome == "startup_failure"
     assert last_run(start() + "...\n" + http_stop + engine_stop).outcome == "healthy"
     assert last_run(failed_start() + http_stop).outcome == "startup_failure"
+
+
+BATCH_RUNNER = record(None, "vLLM batch processing API version 0.18.0") + record(
+    None, "args: Namespace(subparser='run-batch', model='acme/m', input_file='a', seed=0)"
+)
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [
+        record(None, "Reading batch from a..."),
+        "Running batch: 100% Completed | 3/3 [00:00<00:00, 36.85req/s]\n",
+    ],
+)
+def test_the_batch_runner_is_ready_without_an_http_server(sign):
+    assert last_run(BATCH_RUNNER + LOADED).outcome == "incomplete"
+    assert last_run(BATCH_RUNNER + LOADED + sign).outcome == "healthy"
+
+
+def test_the_batch_runner_is_not_given_a_servers_command():
+    failed = logged(ENGINE, "EngineCore failed to start.", OOM, "run_engine_core", "profile_run")
+    run = last_run(BATCH_RUNNER + failed)
+    assert run.environment.vllm_version == "0.18.0"
+    assert any(fix.set for fix in run.fixes)
+    assert not any(fix.command for fix in run.fixes)

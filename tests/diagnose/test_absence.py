@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import ASKED, FINISHED, MAIN, UNDER_WAY, WORKER, bar, stack
+from tests.diagnose.test_signs_of_life import (
+    ASKED,
+    ENGINE_GONE,
+    FINISHED,
+    MAIN,
+    UNDER_WAY,
+    WORKER,
+    bar,
+    stack,
+)
 from tests.logs import (
     ANSWERED,
     API,
@@ -180,3 +189,40 @@ def test_a_probe_that_finds_no_server_where_one_had_answered_shows_it_gone():
 )
 def test_other_probes_show_nothing(text):
     assert verdict(text) == ("healthy", None)
+
+
+def engine_of(version):
+    opened = record(ENGINE, f"Initializing a V1 LLM engine (v{version}) with config: model='m'")
+    return opened + record(ENGINE, "init engine (profile, create kv cache, warmup model) took 9 s")
+
+
+ENGINE_STOPS = record(ENGINE, "Shutdown initiated (timeout=0)")
+
+
+@pytest.mark.parametrize(
+    ("version", "stop", "outcome"),
+    [
+        ("0.18.0", "", "runtime_crash"),
+        ("0.18.0", ENGINE_STOPS, "healthy"),
+        ("0.17.0", "", "healthy"),
+    ],
+)
+class TestAnEngineThatWouldHaveLoggedItsStop:
+    def test_of_a_script_without_bars(self, version, stop, outcome):
+        assert last_run(engine_of(version) + stop + ENGINE_GONE).outcome == outcome
+
+    def test_of_a_headless_node(self, version, stop, outcome):
+        launched = record(None, "Launching 1 data parallel engine(s) in headless mode, with a.")
+        orphaned = record("Worker pid=9", "Parent process exited, terminating worker queues")
+        assert last_run(launched + engine_of(version) + stop + orphaned).outcome == outcome
+
+
+def test_what_python_ignores_at_exit_does_not_hide_the_error_that_a_script_printed():
+    printed = "2026-03-02 10:04:00,953 - root - ERROR - Evaluation failed: no such block\n"
+    ignored = "Exception ignored in: <function LLMEngine.__del__ at 0x7f>\n"
+    ignored += stack("TypeError: gone", "vllm/engine/llm_engine.py __del__")
+    assert (
+        "no such block"
+        in last_run(OFFLINE + bar(0) + printed + bar(0) + ignored).root_cause.message
+    )
+    assert last_run(OFFLINE + bar(0) + ignored).outcome == "healthy"

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from vllm_triage import facts
 from vllm_triage.classify.record import Failure
+from vllm_triage.knowledge.releases import Release
 from vllm_triage.parse.deaths import ENGINE_IS_DEAD
 from vllm_triage.parse.types import ParsedRun, Streak
 from vllm_triage.read.header import seconds_between
 
+_OLDEST_WITH_ENGINES_STOP = (0, 18, 0)
 # The other processes of a run take this long to follow the first.
 _WINDING_DOWN_SECONDS = 30
 # More lines than this between a bar and the exit are a script's output, so its batch was over.
@@ -33,21 +35,36 @@ class Absence(NamedTuple):
     part: ParsedRun
 
 
+def lacks_engines_stop(parts: Sequence[ParsedRun], release: Release) -> bool:
+    """Its engine logged its start here, and would have logged a stop. Ray may drop last lines."""
+    if not release.known or release.number < _OLDEST_WITH_ENGINES_STOP:
+        return False
+    is_forwarded = any(p.is_forwarded for part in parts for p in part.processes.values())
+    is_heard = any("engine" in part.openings for part in parts)
+    return is_heard and not (is_forwarded or any(part.stop for part in parts))
+
+
 def absence_of(
-    parts: Sequence[ParsedRun], failures: Sequence[Failure], *, was_ready: bool, port: str
+    parts: Sequence[ParsedRun],
+    failures: Sequence[Failure],
+    *,
+    was_ready: bool,
+    lacks_stop: bool,
+    port: str,
 ) -> Absence | None:
     """The first sign that nothing of vLLM's contradicts. A run that was stopped has none."""
     if any(part.stop or part.ctrl_c_line for part in parts):
         return None
-    seen = (*_onlookers(failures, port), *_probes(parts, port), *_exits(parts, was_ready=was_ready))
+    exits = _exits(parts, was_ready=was_ready, lacks_stop=lacks_stop)
+    seen = (*_onlookers(failures, port), *_probes(parts, port), *exits)
     return min(seen, key=lambda absence: absence.line, default=None)
 
 
-def _exits(parts: Sequence[ParsedRun], *, was_ready: bool) -> Iterator[Absence]:
+def _exits(parts: Sequence[ParsedRun], *, was_ready: bool, lacks_stop: bool) -> Iterator[Absence]:
     for part in parts:
         closing = part.closing_lines
         is_last = _come_last(closing, part, within=_WINDING_DOWN_SECONDS)
-        if is_last and _had_work_left(part, was_ready=was_ready):
+        if is_last and _had_work_left(part, was_ready=was_ready, lacks_stop=lacks_stop):
             yield Absence(closing.line, closing.text, part)
 
 
@@ -57,10 +74,12 @@ def _come_last(lines: Streak, part: ParsedRun, *, within: int) -> bool:
     return lines.last_at > part.last_work_at and logged_on <= within
 
 
-def _had_work_left(part: ParsedRun, *, was_ready: bool) -> bool:
+def _had_work_left(part: ParsedRun, *, was_ready: bool, lacks_stop: bool) -> bool:
     """Only where the log's level would have shown an orderly end."""
     if not was_ready:
         return "engine" in part.openings
+    if facts.HEADLESS in part.facts:
+        return lacks_stop
     if part.is_server:
         return bool(part.openings) and facts.UVICORN_HEARD in part.facts
     is_next = part.closing_lines.line - part.last_bar_line <= _LINES_OF_AN_EXIT

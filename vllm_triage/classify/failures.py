@@ -5,7 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from vllm_triage.classify import lines
-from vllm_triage.classify.absence import Absence, absence_of
+from vllm_triage.classify.absence import Absence, absence_of, lacks_engines_stop
 from vllm_triage.classify.chain import Chain
 from vllm_triage.classify.owners import owner_of
 from vllm_triage.classify.readiness import Readiness
@@ -70,10 +70,13 @@ def classify(
         failures += sorted(own, key=lambda found: found.incident.logged_at)
     if len(parts) > 1:
         failures.sort(key=_time_across_files)
-    sequels = Sequels(failures, parts, readiness, ending)
+    lacks_stop = lacks_engines_stop(parts, situation.release)
+    sequels = Sequels(failures, parts, readiness, ending, lacks_engines_stop=lacks_stop)
     sequels.complete()
     port = str(situation.get("--port") or DEFAULT_PORT)
-    absence = absence_of(parts, failures, was_ready=bool(readiness), port=port)
+    absence = absence_of(
+        parts, failures, was_ready=bool(readiness), lacks_stop=lacks_stop, port=port
+    )
     return Classified(failures, bool(readiness), sequels.stop_was_asked, absence)
 
 

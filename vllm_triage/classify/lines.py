@@ -163,7 +163,8 @@ def _caught_in_a_batch(part: ParsedRun, incidents: Sequence[Incident]) -> list[I
     if line is None or not part.mid_batch or part.answers_http or line.logged_at < moved_at:
         return []
     said = printed_error(line.text) or ""
-    if tells_of_device(said) or any(incident.logged_at > moved_at for incident in incidents):
+    later = (origin_of(incident) for incident in incidents if incident.logged_at > moved_at)
+    if tells_of_device(said) or any(origin.reach != "clean-up" for origin in later):
         return []
     is_glued = said != line.text.strip()
     is_cut = is_glued or part.batch_is_surely_cut

@@ -31,12 +31,15 @@ class Sequels:
         parts: Sequence[ParsedRun],
         readiness: Readiness,
         ending: Ending,
+        *,
+        lacks_engines_stop: bool,
     ) -> None:
         self._failures = failures
         self._parts = parts
         self._readiness = readiness
         self._ending = ending
         self._is_script = not any(part.answers_http for part in parts)
+        self._was_cut_off = lacks_engines_stop and not any(p.batch_done_at for p in parts)
         self._ended_in_a_call = any(map(_ends_a_call, failures))
         self._has_death = any(failure.record.tells_of_death for failure in failures)
         self._stops = [failure for failure in failures if self._is_stop(failure)]
@@ -110,8 +113,9 @@ class Sequels:
             return False
         # When a script returns, its engine goes away, and several releases log that as a death.
         is_child_gone = incident.form == "notice" and record.tells_of_death and self._is_script
+        has_returned = self._script_finished and not self._was_cut_off
         # One that waits for a dead engine hangs until it is stopped, which excuses nothing.
-        if is_child_gone and (self._script_finished or (self._stops and chain.child_signal)):
+        if is_child_gone and (has_returned or (self._stops and chain.child_signal)):
             return any(words in chain.text_of(0) for words in (" died", "exited unexp"))
         stops = [part.signalled_stop.stamp for part in self._parts if part.signalled_stop]
         stops += [stop.incident.stamp for stop in self._stops if _has_own_stamp(stop)]

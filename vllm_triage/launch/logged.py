@@ -46,7 +46,11 @@ class LoggedArguments:
 def read_logged(text: str, release: Release, *, offline: bool) -> LoggedArguments:
     entries, complete = read_arguments(text)
     model = entries.get("model_tag") or entries.get("model")
-    logged = LoggedArguments(model if isinstance(model, str) else None, complete=complete)
+    logged = LoggedArguments(model if isinstance(model, str) else None)
+    if "input_file" in entries:
+        # `vllm run-batch` lists its defaults among them, and is no `vllm serve`.
+        return logged
+    logged.complete = complete
     # `LLM()` turns the statistics off by itself.
     logged.by_script = offline and entries.get("disable_log_stats") is True
     every_argument = text.lstrip().startswith("Namespace")

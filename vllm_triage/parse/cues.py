@@ -48,6 +48,7 @@ CUES = (
     Cue("Automatically detected platform", r"platform (?P<named_platform>\w+)", mark="platform"),
     Cue("vLLM API server version", f"version {_VERSION}", "config", "banner", True, True),
     Cue("vLLM server version", rf"version {_VERSION}(?:, serving model (?P<model>\S+))?", "config", "banner", True, True),
+    Cue("vLLM batch processing API version", f"version {_VERSION}", "config", "banner", vllm=True),
     # The logo's block characters come out in many encodings, so they are not spelled here.
     Cue(" version ", rf"^[^A-Za-z]{{6,}}(?:[^\x00-\x7f]|\?| ) *version {_VERSION}$", "config", "banner", True, rarer_literal="  version "),
     _startup(" model ", r"^[^A-Za-z]{6,}(?:[^\x00-\x7f]|\?| ) *model +(?P<model>\S+)$"),
@@ -116,6 +117,8 @@ CUES = (
     Cue("Application startup complete", "(?P<uvicorn_heard>)", mark="ready"),
     Cue("OpenAI server", r"starting OpenAI server|server is ready to accept", mark="ready"),
     Cue("Processed prompts", r"Processed prompts: +\d", mark="batch", vllm=True),
+    Cue("Running batch: ", r"^Running batch: +\d+% Completed", mark="batch"),
+    Cue("Reading batch from ", "^Reading", mark="in-use", wakes=False),
     Cue("Adding requests: ", r"^Adding requests: +\d+%\|", mark="batch"),
     Cue("Rendering prompts: ", r"^Rendering prompts: +\d+%\|", mark="batch"),
     Cue("Rendering conversations: ", r"^Rendering conversations: +\d+%\|", mark="batch"),

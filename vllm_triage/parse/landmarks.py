@@ -56,6 +56,7 @@ _GENERATING = (
 _DECISIVE = (
     Landmark("worker_main", _ANYWHERE, reach="process", role="worker"),
     Landmark("run_engine_core run_mp_engine", _ANYWHERE, reach="process", role="engine"),
+    Landmark("run_batch", reach="process"),
     Landmark(_WORKER_LOOPS, _ANYWHERE, role="worker"),
     Landmark("spawn_main _bootstrap", r"multiprocessing/", reach="process", role="guest"),
     Landmark("run_engine_loop _log_task_completion", phase="serving", reach="loop"),

@@ -7,6 +7,7 @@ from vllm_triage import limits
 from vllm_triage.parse.bounded import clipped
 from vllm_triage.parse.choices import INSTALLED
 from vllm_triage.parse.installs import read_install
+from vllm_triage.parse.origin import heading_of
 from vllm_triage.parse.strays import is_stray_error
 from vllm_triage.parse.types import NotedLine, ParsedProcess, ParsedRun, tick
 from vllm_triage.read.literals import Literals
@@ -42,7 +43,8 @@ def _breaks_into_a_batch(run: ParsedRun, line: Line) -> bool:
     is_next = run.mid_batch and line.number - run.last_bar_line <= _LINES_AFTER_A_BAR
     if not is_next or line.level or line.body.endswith("]"):
         return False
-    return printed_error(line.body) is not None
+    said = printed_error(line.body)
+    return said is not None and heading_of(said) is None
 
 
 def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> None:

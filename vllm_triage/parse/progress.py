@@ -14,6 +14,7 @@ from vllm_triage.read.literals import Literals
 PHASE_ORDER: dict[Phase, int] = {phase: index for index, phase in enumerate(get_args(Phase))}
 OPENINGS = ("banner", "arguments", "engine")
 _STOPS = ("stop", "http-stop", "signalled")
+_FINISHED_BARS = ("Processed prompts: 100%", "Running batch: 100%")
 _UVICORN_MARKS = ("ready", "http-stop", "ended")
 # Ray holds lines back for seconds. A launch that begins later than this after a death is a new one.
 _RAY_DELAY_SECONDS = 20
@@ -182,7 +183,7 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
     elif cue.mark == "batch":
         _note_bar(run, text, here)
         run.has_stderr = True
-        run.mid_batch = "Processed prompts: 100%" not in text
+        run.mid_batch = not any(map(text.__contains__, _FINISHED_BARS))
         if not run.mid_batch:
             run.served_at = run.batch_done_at = here.reached_at
     elif cue.mark == "trained" and run.ready:
@@ -196,12 +197,7 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
             warnings.count = 0
         warnings.extend(here.line, text, here.stamp)
     elif cue.mark in _STOPS:
-        is_alone = cue.mark == "http-stop" and (run.stop is None or run.http_stopped_alone)
-        run.http_stopped_first |= is_alone
-        run.http_stopped_alone = is_alone
-        run.stop = run.stop or here
-        if cue.mark == "signalled" and not run.launcher_gave_up:
-            run.signalled_stop = run.signalled_stop or here
+        _note_stop(run, cue, here)
     elif cue.mark == "gave-up":
         run.launcher_gave_up, run.signalled_stop = True, None
     elif cue.mark == "ctrl-c":
@@ -212,6 +208,15 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
         _note_since_work(run, run.failed_probes, text, here)
     elif cue.mark == "ended":
         mark_ended(run, here.line)
+
+
+def _note_stop(run: ParsedRun, cue: Cue, here: Milestone) -> None:
+    is_alone = cue.mark == "http-stop" and (run.stop is None or run.http_stopped_alone)
+    run.http_stopped_first |= is_alone
+    run.http_stopped_alone = is_alone
+    run.stop = run.stop or here
+    if cue.mark == "signalled" and not run.launcher_gave_up:
+        run.signalled_stop = run.signalled_stop or here
 
 
 def _note_since_work(run: ParsedRun, lines: Streak, text: str, here: Milestone) -> None:
