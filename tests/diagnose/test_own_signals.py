@@ -92,3 +92,11 @@ def test_the_supervisor_of_one_server_per_port_tells_of_a_death_at_level_info():
     asked = record(None, "DPSupervisor received SIGTERM, shutting down.", time="10:00:30")
     assert last_run(SERVING + found + SIBLING_SIGNALLED).outcome == "runtime_crash"
     assert last_run(SERVING + asked + SIBLING_SIGNALLED).outcome == "healthy"
+
+
+def test_a_server_that_misses_its_signalled_engine_before_it_stops_was_not_signalled():
+    stopped = record(ENGINE, "Shutdown initiated (timeout=0)")
+    died = "Engine core proc EngineCore died unexpectedly, shutting down client."
+    missed, uvicorn = record(API, died, "ERROR"), raw(API, "INFO:     Shutting down")
+    assert cause(SERVING + stopped + missed + uvicorn).signature == "engine-stopped-alone"
+    assert last_run(SERVING + stopped + uvicorn + missed).outcome == "healthy"

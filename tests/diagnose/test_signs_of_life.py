@@ -557,3 +557,20 @@ def test_a_scripts_stdout_alone_would_not_show_its_death():
 
     assert asks_for_stderr(OFFLINE + ENGINE_GONE)
     assert not asks_for_stderr(OFFLINE + bar(100) + ENGINE_GONE)
+
+
+ACTOR = "Rollout pid=15"
+UNDER_RAY = raw(ACTOR, record(None, "Executor is already sleeping.", "WARNING"))
+IN_THE_ACTOR = "ray.exceptions.RayTaskError(IndexError): ray::Rollout.generate() (pid=15)\n"
+DRIVER_DIED = stack(IN_THE_ACTOR + stack("IndexError: no", GENERATE, top=False).rstrip(), MAIN)
+
+
+@pytest.mark.parametrize("died", [DRIVER_DIED, stack(OOM, MAIN)], ids=["in vLLM", "beside it"])
+def test_a_batch_that_ray_passes_on_after_its_drivers_death_was_done_before(died):
+    assert last_run(UNDER_RAY + died + raw(ACTOR, bar(100))).outcome == "runtime_crash"
+
+
+def test_the_work_of_rays_next_driver_is_another_runs():
+    again = "2026-03-02 10:05:00,000\tINFO worker.py:2014 -- Started a local Ray instance.\n"
+    log = UNDER_RAY + DRIVER_DIED + again + UNDER_RAY + raw(ACTOR, bar(100))
+    assert last_run(log).outcome == "healthy"

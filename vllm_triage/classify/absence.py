@@ -39,9 +39,8 @@ def lacks_engines_stop(parts: Sequence[ParsedRun], release: Release) -> bool:
     """Its engine logged its start here, and would have logged a stop. Ray may drop last lines."""
     if not release.known or release.number < _OLDEST_WITH_ENGINES_STOP:
         return False
-    is_forwarded = any(p.is_forwarded for part in parts for p in part.processes.values())
     is_heard = any("engine" in part.openings for part in parts)
-    return is_heard and not (is_forwarded or any(part.stop for part in parts))
+    return is_heard and not any(part.stop or part.runs_under_ray for part in parts)
 
 
 def absence_of(

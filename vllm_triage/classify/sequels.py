@@ -103,7 +103,8 @@ class Sequels:
             return False
         if stopped or (incident.after_stop and self.stop_was_asked):
             return not ((is_crash or failure.ends_script) and self._is_beyond_a_stop(failure))
-        if record.tells_of_death and failure.part.engine_stopped_alone and not self.stop_was_asked:
+        is_alone = failure.part.engine_stopped_alone(incident) and not self.stop_was_asked
+        if record.tells_of_death and is_alone:
             return False
         if incident.after_stop:
             # vLLM also shuts down after a crash, and two streams can put that first.
@@ -186,7 +187,7 @@ class Sequels:
         self, failure: Failure, next_death: Failure | None, was_reported: bool
     ) -> Sequel:
         record, incident, part = failure.record, failure.incident, failure.part
-        if _is_surely_dead(failure):
+        if _is_surely_dead(failure) or _ended_rays_driver(failure):
             # An answer may have been on its way, and a progress bar may be a sibling's.
             return "died"
         if next_death:
@@ -245,6 +246,13 @@ def _is_surely_dead(failure: Failure) -> bool:
     is_last = record.is_final and incident.form == "traceback"
     ends_launch = record.moment == "starting" and origin.ends_front_end
     return is_last and (is_signed or ends_launch)
+
+
+def _ended_rays_driver(failure: Failure) -> bool:
+    """What its actors did before is passed on as it exits, so that is no later work."""
+    record = failure.record
+    is_last = failure.chain.origin.ends_front_end or (failure.ends_script and not record.in_server)
+    return is_last and (failure.chain.is_remote or failure.part.runs_under_ray)
 
 
 def _may_be_caught(failure: Failure) -> bool:

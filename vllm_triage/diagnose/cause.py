@@ -139,7 +139,7 @@ class CauseFinder:
         is_cause = ended_by not in endings.REQUESTED or ended_by in endings.EXPLAINED
         matched = self._match(
             self._told if is_cause else None,
-            _STOPPED_ALONE if root.incident.after_stop and root.part.engine_stopped_alone else None,
+            _STOPPED_ALONE if root.part.engine_stopped_alone(root.incident) else None,
             signal and f"ended by {signal}",
             only_echoes,
         )

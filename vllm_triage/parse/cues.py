@@ -12,10 +12,11 @@ from vllm_triage.model import Phase, logged_fields
 # ctrl-c: a terminal's echo of it, which may as well have ended a `tail -f`.
 # closing: written as a program exits, however it came to. unreachable: a probe found no server.
 # gave-up: the launcher of several API servers has lost a child, and signals the others.
+# driver: a program has begun to use Ray.
 Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
-    "closing", "unreachable", "gave-up",
+    "closing", "unreachable", "gave-up", "driver",
 ]  # fmt: skip
 
 
@@ -46,6 +47,8 @@ def _startup(literal: str, pattern: str = "", phase: Phase | None = None) -> Cue
 
 CUES = (
     Cue("Automatically detected platform", r"platform (?P<named_platform>\w+)", mark="platform"),
+    Cue("Started a local Ray instance", mark="driver"),
+    Cue("Connected to Ray cluster", mark="driver"),
     Cue("vLLM API server version", f"version {_VERSION}", "config", "banner", True, True),
     Cue("vLLM server version", rf"version {_VERSION}(?:, serving model (?P<model>\S+))?", "config", "banner", True, True),
     Cue("vLLM batch processing API version", f"version {_VERSION}", "config", "banner", vllm=True),

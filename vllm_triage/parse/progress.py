@@ -54,6 +54,8 @@ def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -
     if cue.mark == "platform":
         # Every child process logs it again, so it means a new launch only after the last one ended.
         return run.ended and process.pid is None
+    if cue.mark == "driver":
+        return run.ended and run.ready is not None and process.pid is None
     if cue.mark == "uvicorn":
         # In a container, the next front end has the same pid.
         is_own = process.identity.serves_http and not process.identity.has_siblings
@@ -211,10 +213,11 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
 
 
 def _note_stop(run: ParsedRun, cue: Cue, here: Milestone) -> None:
-    is_alone = cue.mark == "http-stop" and (run.stop is None or run.http_stopped_alone)
-    run.http_stopped_first |= is_alone
-    run.http_stopped_alone = is_alone
+    is_uvicorns = cue.mark == "http-stop"
+    run.http_stopped_alone = is_uvicorns and (run.stop is None or run.http_stopped_alone)
     run.stop = run.stop or here
+    if is_uvicorns:
+        run.http_stop = run.http_stop or here
     if cue.mark == "signalled" and not run.launcher_gave_up:
         run.signalled_stop = run.signalled_stop or here
 

@@ -322,9 +322,8 @@ class ParsedRun:
     launcher_gave_up: bool = False
     # The line on which a terminal last echoed Ctrl-C.
     ctrl_c_line: int | None = None
-    # No engine was left to log its own stop before uvicorn did.
-    http_stopped_first: bool = False
-    # Nor after it.
+    http_stop: Milestone | None = None
+    # No engine logged a stop of its own, before uvicorn's or after it.
     http_stopped_alone: bool = False
     # The pid of the front end, if its records of level INFO are shown.
     informing_server: int | None = None
@@ -427,11 +426,21 @@ class ParsedRun:
         return max(self.last_incident_at, self.last_noted_at, self.failed_probes.last_at)
 
     @property
-    def engine_stopped_alone(self) -> bool:
-        """The releases in which the engine names its signal log the server's own too."""
+    def runs_under_ray(self) -> bool:
+        return any(process.is_forwarded for process in self.processes.values())
+
+    @property
+    def http_stopped_first(self) -> bool:
+        """No engine was left to log its own stop before uvicorn did."""
+        return self.http_stop is not None and self.http_stop is self.stop
+
+    def engine_stopped_alone(self, death: Incident) -> bool:
+        """A server that was signalled too says so, or stops before it misses its engine."""
         is_whole = self.is_server and self.takes_requests and self.shows_start
-        is_alone = self.signalled_stop is None and not self.launcher_gave_up
-        return is_whole and STOP_SIGNAL in self.facts and is_alone
+        if not (is_whole and death.after_stop) or self.signalled_stop or self.launcher_gave_up:
+            return False
+        was_missed = self.http_stop is not None and death.logged_at < self.http_stop.reached_at
+        return was_missed or STOP_SIGNAL in self.facts
 
     @property
     def batch_is_surely_cut(self) -> bool:
