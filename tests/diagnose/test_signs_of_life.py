@@ -574,3 +574,10 @@ def test_the_work_of_rays_next_driver_is_another_runs():
     again = "2026-03-02 10:05:00,000\tINFO worker.py:2014 -- Started a local Ray instance.\n"
     log = UNDER_RAY + DRIVER_DIED + again + UNDER_RAY + raw(ACTOR, bar(100))
     assert last_run(log).outcome == "healthy"
+
+
+def test_a_sibling_that_got_ready_does_not_save_a_driver_that_died_starting():
+    builds = stack("IndexError: no", "vllm/v1/engine/llm_engine.py from_engine_args", top=False)
+    died = stack(IN_THE_ACTOR + builds.rstrip(), MAIN)
+    loaded = record(ACTOR, "init engine (profile, create kv cache, warmup model) took 9 s")
+    assert last_run(died + loaded).outcome == "startup_failure"

@@ -145,6 +145,8 @@ class Sequels:
             later = [p for p, step in part.phases.items() if step.reached_at > incident.logged_at]
             return any(phase in later for phase in phases or later)
 
+        if record.is_vllms and _ended_rays_driver(failure):
+            return False
         if self._readiness.came_after(incident, part) and _is_surely_dead(failure):
             # Neither a proxy's ready line nor a sibling brings an engine back. Only a
             # launch that went through the whole start again does, where its banner is not logged.

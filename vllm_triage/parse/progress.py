@@ -51,11 +51,9 @@ def find_cues(text: str, attention: Attention) -> list[FoundCue]:
 def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -> bool:
     if process.is_forwarded:
         return cue.mark in OPENINGS and _is_new_launch_under_ray(run, cue, process, text)
-    if cue.mark == "platform":
-        # Every child process logs it again, so it means a new launch only after the last one ended.
+    if cue.mark in ("platform", "driver"):
+        # A child process may log it again, so it means a new launch only after the last one ended.
         return run.ended and process.pid is None
-    if cue.mark == "driver":
-        return run.ended and run.ready is not None and process.pid is None
     if cue.mark == "uvicorn":
         # In a container, the next front end has the same pid.
         is_own = process.identity.serves_http and not process.identity.has_siblings
