@@ -105,3 +105,29 @@ def test_a_server_that_has_refused_every_request_says_so(times):
     assert fault.line == (start() + READY).count("\n") + times
     assert not last_run(start() + READY + refused + ANSWERED + refused).request_faults
     assert not last_run(start() + READY + access("POST /cgi-bin/login", 404)).request_faults
+
+
+def first_fixes(text):
+    return [fix.text for fix in last_run(text).request_faults[0].fixes]
+
+
+def test_a_refused_request_is_its_senders_to_correct():
+    refused = in_request("OddError: unlucky") + access("POST /v1/completions", 400)
+    assert "Correct the request" in first_fixes(SERVING + refused)[0]
+    failed = in_request("OddError: unlucky") + FAILED
+    assert "Correct the request" not in " ".join(first_fixes(SERVING + failed))
+
+
+def test_an_error_in_reading_the_messages_points_at_them_and_not_at_the_engine():
+    frames = traceback("IndexError: no", "create_chat_completion", package="vllm/renderers")
+    fixes = first_fixes(start(version="0.10.2") + READY + record(API, frames, "ERROR") + FAILED)
+    assert "request's messages" in fixes[0]
+    assert "VLLM_USE_V1" not in " ".join(fixes)
+
+
+def test_a_schema_that_no_backend_takes_is_not_cured_by_choosing_one():
+    functions = ("create_chat_completion", "validate_guidance_grammar")
+    frames = traceback("ValueError: Grammar error", *functions, package="vllm/v1/structured_output")
+    fixes = first_fixes(SERVING + record(API, frames, "ERROR"))
+    assert "schema or pattern" in fixes[0]
+    assert "Build grammars with" not in " ".join(fixes)

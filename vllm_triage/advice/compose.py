@@ -27,7 +27,15 @@ from vllm_triage.library.templates import fill_sentences
 from vllm_triage.model import Category, Fix
 
 # What the conditions of a cause's fixes may test, beside the facts.
-OF_THE_RECORD = ("category", "kind", "is_refusal", "about_data_type", "message", "stack")
+OF_THE_RECORD = (
+    "category",
+    "kind",
+    "is_refusal",
+    "about_data_type",
+    "was_refused",
+    "message",
+    "stack",
+)
 _REFUSAL = (
     r"(?i)not (?:yet |currently |be )?(?:support|implement|compatible)|unsupported|mutually excl"
 )

@@ -91,6 +91,7 @@ def _count(group: Sequence[Failure]) -> int:
 
 def _fault(group: Sequence[Failure], situation: Situation) -> Finding:
     failure = max(group, key=lambda f: (f.record.voice == "cause", f.incident.form == "traceback"))
+    situation = situation.with_values({"was_refused": any(f.incident.precedes_4xx for f in group)})
     index, matched = category.best_match(failure, situation)
     known = failure.chain.harmless_match
     if (

@@ -39,6 +39,7 @@ CLAUSES = {
     "message ~ ^\\w+Error(?:: (?:assert|raise) |:? *$)": "the error has [no|a] message",
     "--worker-cls ~ ^(?!auto$)": "the launch names [a|no] worker class",
     "about_data_type": "the error [is|is not] about a data type",
+    "was_refused": "the request [was|was not] answered with a client error",
     "is_refusal": "the error [says|does not say] that something is unsupported",
     "packages_checked": "the installed packages [were|were not] checked",
     "gpus_present": "the machine is [|not ]known to have a GPU",
