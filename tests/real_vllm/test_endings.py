@@ -1,4 +1,4 @@
-"""`run` and `--follow` together, on a real server that is stopped or loses its worker."""
+"""A real server that is stopped or loses a process, under `run` and `--follow` or alone."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import pytest
 
 from tests.live.processes import is_alive, wait_until
 from tests.real_vllm.server import TRIAGE, completion, environment, free_port, model, running, serve
+from vllm_triage import analyze
 
 
 @pytest.mark.parametrize("ending", ["killed-worker", "sigterm", "ctrl-c"])
@@ -49,3 +50,19 @@ def test_both_tell_a_crash_from_a_stop(ending, tmp_path):
     else:
         assert (exit_code, outcomes()) == (0, ["healthy"])
         assert summary.read_text().startswith("healthy, ended by SIG")
+
+
+@pytest.mark.parametrize(
+    ("victim", "sent", "outcome"),
+    [("EngineCore", signal.SIGKILL, "runtime_crash"), (None, signal.SIGTERM, "healthy")],
+    ids=["killed-engine", "sigterm"],
+)
+def test_several_api_servers_are_signalled_either_way(victim, sent, outcome, tmp_path):
+    port, log = free_port(), tmp_path / "server.log"
+    with running(serve(model(), port, "--api-server-count 2"), log, environment()) as launcher:
+        assert completion(launcher, port, log).strip()
+        wait_until(lambda: log.read_text().count("Application startup complete") == 2)
+        pid = re.search(rf"\({victim} pid=(\d+)\)", log.read_text())[1] if victim else launcher.pid
+        os.kill(int(pid), sent)
+        launcher.wait(120)
+    assert analyze(log).outcome == outcome
