@@ -91,6 +91,8 @@ def test_the_supervisor_of_one_server_per_port_tells_of_a_death_at_level_info():
     found = record(None, "DPSupervisor found 1 exited DP Servers.", time="10:00:30")
     asked = record(None, "DPSupervisor received SIGTERM, shutting down.", time="10:00:30")
     assert last_run(SERVING + found + SIBLING_SIGNALLED).outcome == "runtime_crash"
+    assert last_run(start() + found).outcome == "startup_failure"
+    assert cause(SERVING + found).message == "DPSupervisor found 1 exited DP Servers."
     assert last_run(SERVING + asked + SIBLING_SIGNALLED).outcome == "healthy"
 
 

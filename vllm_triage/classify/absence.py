@@ -52,6 +52,8 @@ def absence_of(
     port: str,
 ) -> Absence | None:
     """The first sign that nothing of vLLM's contradicts. A run that was stopped has none."""
+    if part := next((part for part in parts if part.launcher_gave_up), None):
+        return Absence(part.lost_children.line, part.lost_children.text, part)
     if any(part.stop or part.ctrl_c_line for part in parts):
         return None
     exits = _exits(parts, was_ready=was_ready, lacks_stop=lacks_stop)

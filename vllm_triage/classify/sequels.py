@@ -296,7 +296,7 @@ def _is_of_unfinished_work(failure: Failure) -> bool:
 
 
 def _may_race_a_stop(failure: Failure) -> bool:
-    """A broken engine signals its workers, and if they were forked, its front end hears it too."""
+    """Not every logged signal was asked for: a front end also hears those of its forked workers."""
     was_killed = failure.chain.child_signal not in (None, *REQUESTED)
     return failure.record.voice == "echo" and not (was_killed or _quotes_a_fault(failure))
 

@@ -196,10 +196,7 @@ def _shut_down_unasked(parts: Sequence[ParsedRun]) -> bool:
     is_alone = all(map(_ends_with_uvicorn, stopped))
     uvicorns = {part.facts.get(facts.UVICORN_PID) for part in stopped}
     would_show = any(part.informing_server in uvicorns - {None} for part in parts)
-    has_lost_a_child = any(part.launcher_gave_up for part in parts)
-    return (
-        (is_alone and would_show) or has_lost_a_child or any(map(_shut_down_after_failing, parts))
-    )
+    return (is_alone and would_show) or any(map(_shut_down_after_failing, parts))
 
 
 def _ends_with_uvicorn(part: ParsedRun) -> bool:

@@ -199,7 +199,8 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
     elif cue.mark in _STOPS:
         _note_stop(run, cue, here)
     elif cue.mark == "gave-up":
-        run.launcher_gave_up, run.signalled_stop = True, None
+        run.lost_children.extend(here.line, text, here.stamp)
+        run.signalled_stop = None
     elif cue.mark == "ctrl-c":
         run.ctrl_c_line = here.line
     elif cue.mark == "closing":

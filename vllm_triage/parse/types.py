@@ -318,8 +318,8 @@ class ParsedRun:
     stop: Milestone | None = None
     # The stop was asked for by a signal, rather than being one that also follows a crash.
     signalled_stop: Milestone | None = None
-    # Then a signal to an API server is that launcher's, and nobody asked for it.
-    launcher_gave_up: bool = False
+    # The launcher of several API servers tells of these, and then signals the others itself.
+    lost_children: Streak = field(default_factory=Streak)
     # The line on which a terminal last echoed Ctrl-C.
     ctrl_c_line: int | None = None
     http_stop: Milestone | None = None
@@ -424,6 +424,10 @@ class ParsedRun:
     def last_trouble_at(self) -> int:
         """A noted line may yet turn out to be a failure."""
         return max(self.last_incident_at, self.last_noted_at, self.failed_probes.last_at)
+
+    @property
+    def launcher_gave_up(self) -> bool:
+        return self.lost_children.count > 0
 
     @property
     def runs_under_ray(self) -> bool:
