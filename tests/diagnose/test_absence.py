@@ -10,7 +10,6 @@ from tests.diagnose.test_signs_of_life import (
     UNDER_WAY,
     WORKER,
     bar,
-    stack,
 )
 from tests.logs import (
     ANSWERED,
@@ -23,6 +22,7 @@ from tests.logs import (
     last_run,
     logged,
     record,
+    stack,
     start,
 )
 
@@ -192,8 +192,7 @@ def test_other_probes_show_nothing(text):
 
 
 def engine_of(version):
-    opened = record(ENGINE, f"Initializing a V1 LLM engine (v{version}) with config: model='m'")
-    return opened + record(ENGINE, "init engine (profile, create kv cache, warmup model) took 9 s")
+    return OFFLINE.replace("v0.11.0", f"v{version}")
 
 
 ENGINE_STOPS = record(ENGINE, "Shutdown initiated (timeout=0)")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import ASKED, ENGINE_GONE, MAIN, bar, stack
+from tests.diagnose.test_signs_of_life import ASKED, ENGINE_GONE, MAIN, bar
 from tests.logs import (
     ANSWERED,
     API,
@@ -15,6 +15,7 @@ from tests.logs import (
     last_run,
     raw,
     record,
+    stack,
     start,
     traceback,
 )

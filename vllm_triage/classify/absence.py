@@ -51,7 +51,7 @@ def absence_of(
     lacks_stop: bool,
     port: str,
 ) -> Absence | None:
-    """The first sign that nothing of vLLM's contradicts. A run that was stopped has none."""
+    """The first sign that nothing of vLLM's contradicts. After a stop, only a launcher's counts."""
     if part := next((part for part in parts if part.launcher_gave_up), None):
         return Absence(part.lost_children.line, part.lost_children.text, part)
     if any(part.stop or part.ctrl_c_line for part in parts):

@@ -1,6 +1,7 @@
 """Which of the failures that belong to a death came first in cause and effect."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from vllm_triage.classify.record import Failure, Record
@@ -139,7 +140,7 @@ def standings_of(fatal: Sequence[Failure]) -> dict[Failure, Standing]:
             only_passes_on=failure.chain.only_passes_on
             or (after_a_worker and failure.chain.is_deadline),
             is_native=failure.incident.form == "native",
-            is_stopped_by_parent=_is_stopped_by_parent(failure, fatal[index + 1 :]),
+            is_stopped_by_parent=_is_stopped_by_parent(failure, islice(fatal, index + 1, None)),
         )
         standings[failure] = first_that_holds(STANDINGS, claim)
         is_cause = record.voice == "cause" and not (record.is_interruption or record.is_side_work)
@@ -164,7 +165,7 @@ def root_of(standings: dict[Failure, Standing]) -> Failure:
     return next(raised, same[0])
 
 
-def _is_stopped_by_parent(failure: Failure, later: Sequence[Failure]) -> bool:
+def _is_stopped_by_parent(failure: Failure, later: Iterable[Failure]) -> bool:
     parents = _PARENTS.get(failure.record.owner)
     if parents is None or failure.chain.ended_by != "SIGTERM":
         return False

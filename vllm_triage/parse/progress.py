@@ -13,6 +13,8 @@ from vllm_triage.read.literals import Literals
 
 PHASE_ORDER: dict[Phase, int] = {phase: index for index, phase in enumerate(get_args(Phase))}
 OPENINGS = ("banner", "arguments", "engine")
+# These come before a launch's openings, but a child or another program may log them too.
+PRELUDES = ("platform", "driver")
 _STOPS = ("stop", "http-stop", "signalled")
 _FINISHED_BARS = ("Processed prompts: 100%", "Running batch: 100%")
 _UVICORN_MARKS = ("ready", "http-stop", "ended")
@@ -51,8 +53,7 @@ def find_cues(text: str, attention: Attention) -> list[FoundCue]:
 def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -> bool:
     if process.is_forwarded:
         return cue.mark in OPENINGS and _is_new_launch_under_ray(run, cue, process, text)
-    if cue.mark in ("platform", "driver"):
-        # A child process may log it again, so it means a new launch only after the last one ended.
+    if cue.mark in PRELUDES:
         return run.ended and process.pid is None
     if cue.mark == "uvicorn":
         # In a container, the next front end has the same pid.

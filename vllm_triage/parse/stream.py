@@ -224,7 +224,7 @@ class Stream:
         for found in progress.find_cues(body, self.runs.attention(number)):
             cue = found[0]
             # The front end's last traceback may still be open when the next launch speaks.
-            if cue.mark in (*progress.OPENINGS, "platform", "driver"):
+            if cue.mark in (*progress.OPENINGS, *progress.PRELUDES):
                 self.open.close_messages()
             elif not self.run.openings and (cue.phase == "weights" or cue.mark == "uvicorn"):
                 self.open.close_messages(restarts.may_end_a_run)
@@ -237,7 +237,7 @@ class Stream:
             if self.run.first_stamp is None and stamp:
                 self.run.first_stamp = self.run.last_stamp = stamp
                 self.run.is_vllm = self.run.has_records = True
-            if cue.phase or cue.mark not in (None, "platform", "driver"):
+            if cue.phase or cue.mark not in (None, *progress.PRELUDES):
                 is_first_word = cue.mark in progress.OPENINGS and not self.run.openings
                 self.runs.claim_commands(number, is_first_word=is_first_word)
             process = self._in_this_run(process, number)
