@@ -3,12 +3,10 @@
 usage: python scripts/build_release_table.py ARCHIVE...
 
 The source is parsed and never run. A release that is not given keeps its present entries, so
-adding one takes only its own archive. Where a release sets no upper bound on transformers, `uv`
-is asked which version there was on the release's date.
+adding one takes only its own archive. Run build_install_table.py after this.
 """
 
 import argparse
-import subprocess
 import tarfile
 import zipfile
 from itertools import chain
@@ -21,13 +19,11 @@ from release_table.models import models_of
 from release_table.packages import DOCKERFILE, facts_of, flashinfer_of, requirements_of
 from release_table.refusals import refusals_of
 from release_table.source import Source
-from release_table.table import Entries, Facts, read_table, write_table
-
-FOLDER = Path(__file__).resolve().parent.parent / "vllm_triage/knowledge"
+from release_table.table import FOLDER, OF_THE_INDEX, Entries, Facts, read_table, write_table
 
 
 def fill_from_previous(version: str, facts: Facts, entries: Entries) -> None:
-    """A wheel has no Dockerfile and no lock file, so the release before it stands in for them."""
+    """A wheel has no Dockerfile, so the release before it stands in for that."""
     earlier = [other for other in facts if Version(other) < Version(version)]
     if not earlier:
         return
@@ -37,7 +33,7 @@ def fill_from_previous(version: str, facts: Facts, entries: Entries) -> None:
     entries[version] |= {
         (section, entry)
         for section, entry in entries[previous]
-        if section in ("ceilings", "kernel_sources") and (section, entry.split()[0]) not in own
+        if section == "kernel_sources" and (section, entry.split()[0]) not in own
     }
 
 
@@ -52,12 +48,10 @@ def main() -> None:
         try:
             source = Source(read_archive(path))
             facts[source.version] = facts_of(source)
-        except (OSError, tarfile.TarError, zipfile.BadZipFile, StopIteration, KeyError) as error:
+        except (OSError, tarfile.TarError, zipfile.BadZipFile, LookupError) as error:
             parser.error(f"{path} is not a readable vLLM archive: {error!r}")
-        try:
-            packages = [*requirements_of(source), *flashinfer_of(source)]
-        except (OSError, subprocess.CalledProcessError) as error:
-            parser.error(f"uv could not date the requirements of {source.version}: {error}")
+        packages = [*requirements_of(source), *flashinfer_of(source)]
+        packages += [e for e in entries.get(source.version, ()) if e[0] in OF_THE_INDEX]
         settings = set(settings_of(source))
         entries[source.version] = set(
             chain(settings, refusals_of(source, settings), models_of(source), packages)

@@ -1,15 +1,11 @@
 """What a release is built with, what it requires, and where its FlashInfer kernels come from."""
 
 import re
-import subprocess
 from collections.abc import Iterator
-from datetime import date
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
-from release_table.archive import LOCK_FILE
 from release_table.source import Entry, Source
 
 DOCKERFILE = r"(docker/)?Dockerfile"
@@ -42,34 +38,6 @@ def facts_of(source: Source) -> dict[str, object]:
     }
 
 
-def newest_before(day: date, package: str) -> Version:
-    """The version that an install on the eve of that day took. uv asks its configured index."""
-    command = ["uv", "pip", "compile", "-", "--quiet", "--no-deps", "--python-version", "3.12"]
-    done = subprocess.run(
-        [*command, "--exclude-newer", f"{day}T00:00:00Z"],
-        input=package,
-        stdout=subprocess.PIPE,
-        text=True,
-        check=True,
-    )
-    return Version(first(r"^[\w-]+==(\S+)", done.stdout))
-
-
-def ceiling_of(source: Source, name: str, requirement: Requirement) -> str | None:
-    """The first version that is too new for a range which has no upper bound of its own."""
-    if any(clause.operator in ("<", "<=", "==", "~=") for clause in requirement.specifier):
-        return None
-    locked = first(rf"^{name}==([\w.]+)", source.text(LOCK_FILE))
-    # Its minor releases break vLLM, and the lock file can be months behind the models served.
-    if name == "transformers":
-        newest = max(newest_before(source.built, name), Version(locked or "0"))
-        return f"{newest.major}.{newest.minor + 1}"
-    # A version that is a date, such as certifi's, says nothing about compatibility.
-    if locked and locked in requirement.specifier and Version(locked).major < 2000:
-        return str(Version(locked).major + 1)
-    return None
-
-
 def requirements_of(source: Source) -> Iterator[Entry]:
     declared: dict[str, tuple[str, Requirement]] = {}
     for line in re.findall(r"^Requires-Dist: (.+)", source.metadata, re.MULTILINE):
@@ -81,8 +49,6 @@ def requirements_of(source: Source) -> Iterator[Entry]:
         extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
         clauses = sorted(map(str, requirement.specifier), key=lambda c: (c[0] != ">", c))
         yield section, f"{name} {extras}{','.join(clauses)}".strip()
-        if ceiling := ceiling_of(source, name, requirement):
-            yield "ceilings", f"{name} {ceiling}"
 
 
 def flashinfer_of(source: Source) -> Iterator[Entry]:

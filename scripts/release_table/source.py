@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from release_table.archive import METADATA, Archive
+from release_table.archive import METADATA
 
 UNKNOWN = object()
 _DEFINITION = re.compile(r"\n(?:class (\w+)|([A-Z]\w*)(?::[^=\n]*)? = )")
@@ -37,8 +37,8 @@ def keywords_of(call: ast.Call) -> dict[str | None, ast.expr]:
 
 
 class Source:
-    def __init__(self, archive: Archive) -> None:
-        self.files, self.built = archive.files, archive.built
+    def __init__(self, files: dict[str, str]) -> None:
+        self.files = files
         self.metadata = self.text(METADATA)
         self.version = re.findall(r"^Version: ([^+\s]+)", self.metadata, re.MULTILINE)[0]
         self._trees: dict[str, ast.Module] = {}

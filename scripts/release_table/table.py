@@ -8,6 +8,9 @@ from packaging.version import Version
 
 from release_table.source import Entry
 
+FOLDER = Path(__file__).resolve().parents[2] / "vllm_triage/knowledge"
+# These sections come from the package index, and all others from the source.
+OF_THE_INDEX = ("ceilings", "days")
 # Only the first is loaded for every diagnosis.
 FILES = {
     "releases.json": ("aliases", "defaults", "flags", "front_end", "serve_only", "variables"),
@@ -21,7 +24,8 @@ FILES = {
         "model_types",
         "removed",
     ),
-    "release_packages.json": ("ceilings", "extras", "flashinfer", "kernel_sources", "requirements"),
+    "release_packages.json": ("extras", "flashinfer", "kernel_sources", "requirements"),
+    "release_installs.json": OF_THE_INDEX,
     "release_values.json": (
         "bounds",
         "capabilities",

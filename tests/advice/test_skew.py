@@ -72,6 +72,10 @@ def test_a_trainers_own_folder_called_vllm_is_not_vllm():
     assert package_of("/work/vllm/vllm/utils.py") == "vllm"
 
 
-def test_a_package_that_torch_pins_is_never_upgraded_or_removed():
-    text = first_text(LOADER, error="ImportError: cannot import name 'key' from 'triton.compiler'")
-    assert "goes with the installed torch" in text
+@pytest.mark.parametrize(
+    ("version", "text"),
+    [("0.11.0", "'triton<3.5'"), ("0.11.2.dev5+gabc", "goes with the installed torch")],
+)
+def test_a_package_that_torch_pins_is_never_upgraded_or_removed(version, text):
+    error = "ImportError: cannot import name 'key' from 'triton.compiler'"
+    assert text in first_text(LOADER, error=error, version=version)

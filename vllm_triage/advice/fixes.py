@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from vllm_triage.advice.calculators import Computed, find_calculator
+from vllm_triage.advice.installs import dated
 from vllm_triage.advice.settings import is_in_force
 from vllm_triage.advice.upgrades import upgrade_target, upgrade_text
 from vllm_triage.facts import Value
@@ -50,8 +51,11 @@ def _offers(forms: Sequence[FixRule], situation: Situation, *, checks_text: bool
         # Most rules fail here. Conditions on computed values must wait for those.
         if not (rule.compute or rule.upgrade or all_hold(rule.when, situation)):
             continue
-        checked = _for_release(rule, situation) if checks_text or rule.use else rule
+        is_ours = checks_text or rule.use
+        checked = _for_release(rule, situation) if is_ours else rule
         if fix := checked and _build(checked, situation):
+            if is_ours:
+                fix.text, fix.cost = dated(fix.text, fix.cost, situation)
             fixes.append(fix)
             settled_groups.add(rule.group)
     return without_repeats(fixes)

@@ -20,6 +20,7 @@ _FORMS = (
     rf"{_ASKS}{_NAME}{_VERSION}(?P<least>{_NUMBER})(?:\+| or (?:later|newer|higher|above))",
     rf"{_ASKS}{_NAME}{_VERSION}(?P<most>{_NUMBER}) or (?:less|lower|older|earlier)",
     rf"\b(?:upgrade|update) [`'\"]?{_NAME}[`'\"]? to(?: at least)?{_VERSION}(?P<least>{_NUMBER})",
+    rf"{_ASKS}at least version (?P<least>{_NUMBER}) of {_NAME}",
     rf"installed {_NAME} version \S+ is incompatible .{{0,80}} requires (?P<exact>{_NUMBER})",
 )
 

@@ -1,5 +1,8 @@
 """The names under which pip knows the modules that vLLM uses."""
 
+from vllm_triage.knowledge.requirements import ever_installed
+from vllm_triage.parse.package_names import canonical
+
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 # Each is built for one torch, which pip would put in the place of vLLM's.
 TIED_TO_TORCH = (*TORCH_FAMILY, "xformers", "triton")
@@ -41,7 +44,10 @@ _OTHER_NAME = {
 
 
 def pip_name(module: str) -> str | None:
-    return module if module in _SAME_NAME.split() else _OTHER_NAME.get(module)
+    if module in _SAME_NAME.split():
+        return module
+    name = canonical(module)
+    return _OTHER_NAME.get(module) or (name if name in ever_installed() else None)
 
 
 def is_known(distribution: str) -> bool:

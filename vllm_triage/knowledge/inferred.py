@@ -10,7 +10,7 @@ def release_among(names: Sequence[str], *, is_published: bool) -> Release:
     """What holds for each of `names`, which are oldest first.
 
     Unless it is one published release, it counts as a development build between them: no fix
-    sets what one of them lacks, and none pins a version.
+    sets what one of them lacks.
     """
     members = [resolve(name) for name in names]
     oldest, newest = members[0], members[-1]
@@ -24,6 +24,7 @@ def release_among(names: Sequence[str], *, is_published: bool) -> Release:
         note=newest.note,
         listed=listed,
         prerelease=True,
+        is_any_listed=is_published,
     )
 
 

@@ -16,7 +16,8 @@ _FILE_OF = {
         "keys": "keys",
         "choices": "choices quantization reasoning_parsers tool_parsers",
         "models": "architectures model_modules model_plugins model_types removed",
-        "packages": "ceilings extras flashinfer kernel_sources requirements",
+        "packages": "extras flashinfer kernel_sources requirements",
+        "installs": "ceilings days",
         "values": "bounds capabilities closed optional strict_keys traits types",
     }.items()
     for section in sections.split()

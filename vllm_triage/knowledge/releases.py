@@ -48,11 +48,18 @@ class Release:
     listed: tuple[str, ...]
     # Built from a checkout or a fork, so its number does not say what it holds.
     from_source: bool = False
+    # It is one of `listed` as published, and the frames do not say which.
+    is_any_listed: bool = False
 
     @property
     def is_listed(self) -> bool:
         """Whether the log shows a release of the table, so that its pins are known."""
         return self.known and self.listed == (self.name,) and not self.prerelease
+
+    @property
+    def is_published(self) -> bool:
+        """Whether it is a wheel of the table, so that the pins which `listed` agree on hold."""
+        return self.is_listed or self.is_any_listed
 
     @property
     def is_outside_table(self) -> bool:

@@ -2,9 +2,10 @@
 
 import operator
 import re
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from vllm_triage.knowledge.release_table import pairs, rows
+from vllm_triage.knowledge.release_table import entries, pairs, rows
 from vllm_triage.knowledge.releases import Release
 from vllm_triage.knowledge.versions import next_after, version_of
 from vllm_triage.parse.package_names import canonical
@@ -55,8 +56,29 @@ def requirement_of(release: Release, package: str) -> Requirement | None:
     return Requirement(name, extras + bracket, declared, dated if overlap(dated) else declared)
 
 
+def as_released(release: Release, package: str) -> Requirement | None:
+    """Also of a package that only vLLM's own requirements bring along."""
+    name = canonical(package)
+    if name in pairs("extras", release.listed) | pairs("requirements", release.listed):
+        return requirement_of(release, name)
+    is_known = release.known and not release.is_outside_table
+    ceiling = pairs("ceilings", release.listed).get(name) if is_known else None
+    return Requirement(name, "", "", f"<{ceiling}") if ceiling else None
+
+
+def first_day(release: Release) -> str | None:
+    """The day on which it came out. None if it can no longer be installed."""
+    return next(iter(entries("days", release.name)), None) if release.is_listed else None
+
+
 def ever_required() -> set[str]:
     return {entry.partition(" ")[0] for entry in (*rows("requirements"), *rows("extras"))}
+
+
+@cache
+def ever_installed() -> frozenset[str]:
+    """All that the install of some release brings along."""
+    return frozenset(entry.partition(" ")[0] for entry in rows("ceilings"))
 
 
 def joined(*ranges: str) -> str:

@@ -11,6 +11,8 @@ from vllm_triage.knowledge.distributions import TIED_TO_TORCH, TORCH_FAMILY, is_
 from vllm_triage.knowledge.release_table import pairs
 from vllm_triage.knowledge.releases import Release, all_releases
 from vllm_triage.knowledge.requirements import (
+    as_released,
+    ever_installed,
     ever_required,
     joined,
     overlap,
@@ -49,7 +51,9 @@ def pins(situation: Situation) -> Computed:
     release, build = situation.release, other_build(situation)
     if build:
         install = f"by the {build.name} steps of its installation guide"
-    elif release.known and not release.prerelease and not release.from_source:
+    elif release.is_any_listed or (
+        release.known and not (release.prerelease or release.from_source)
+    ):
         install = f"(`pip install vllm=={release.name}`)"
     else:
         install = "(`pip install vllm`)"
@@ -58,7 +62,7 @@ def pins(situation: Situation) -> Computed:
         values["transformers_pin"] = str(transformers)
         if installed_version := situation.get("transformers_version"):
             values["transformers_fits"] = overlap(transformers.dated, f"=={installed_version}")
-    if release.is_listed and build is None:
+    if release.is_published and build is None and requirement_of(release, "torch"):
         family = filter(None, (requirement_of(release, name) for name in TORCH_FAMILY))
         installed = str(situation.get("torch_version")).partition("+")[0]
         values |= {
@@ -95,10 +99,10 @@ def distribution(situation: Situation) -> Computed:
     name = pip_name(module)
     if name is None:
         return {"distribution": module}
-    is_default = release.is_listed and other_build(situation) is None
-    if name in TIED_TO_TORCH and not is_default:
+    is_default = release.is_published and other_build(situation) is None
+    if name in TIED_TO_TORCH and not (is_default and requirement_of(release, "torch")):
         return {"distribution": name, "tied_to_torch": True}
-    own = requirement_of(release, name) if is_default else None
+    own = as_released(release, name) if is_default else None
     words = [str(own or name)]
     if name in TIED_TO_TORCH and not own:
         words.append(f"torch=={release.torch}")
@@ -116,7 +120,7 @@ def stated_range(situation: Situation) -> Computed | None:
     """
     for word, wanted in stated_ranges(situation.message):
         name = pip_name(word) or pip_name(word.lower()) or canonical(word)
-        if is_known(name) or name in ever_required():
+        if is_known(name) or name in ever_required() | ever_installed():
             return _stated(name, wanted, situation) if "[" not in name else None
     return None
 
@@ -124,7 +128,8 @@ def stated_range(situation: Situation) -> Computed | None:
 def _stated(name: str, wanted: str, situation: Situation) -> Computed:
     values = {"stated_package": name, "stated_versions": f"{name}{wanted}"}
     release, is_tied = situation.release, name in TIED_TO_TORCH
-    own = None if is_tied and other_build(situation) else requirement_of(release, name)
+    own = (requirement_of if is_tied else as_released)(release, name)
+    own = None if is_tied and other_build(situation) else own
     if own is None and is_tied:
         # Any version but the one that vLLM was built with would break it.
         return values

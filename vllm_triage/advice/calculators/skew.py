@@ -2,11 +2,17 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 from vllm_triage.advice.builds import other_build
 from vllm_triage.advice.calculators import Computed, calculator
 from vllm_triage.knowledge.distributions import TIED_TO_TORCH, pip_name
-from vllm_triage.knowledge.requirements import ever_required, requirement_of
+from vllm_triage.knowledge.requirements import (
+    as_released,
+    ever_installed,
+    ever_required,
+    requirement_of,
+)
 from vllm_triage.library.situation import Situation
 from vllm_triage.parse.frames import package_of
 from vllm_triage.parse.package_names import canonical
@@ -40,17 +46,23 @@ def misfit(situation: Situation) -> Computed | None:
     # Where the packages are known, one that does not fit is named with its version.
     if situation.get("packages_checked") and requirement_of(release, name):
         return None
+    wanted = _requirement(name, situation)
     values: dict[str, str | bool | None] = {
         "misfit": name,
-        "misfit_is_required": name in ever_required(),
+        "misfit_is_required": name in ever_required() | ever_installed(),
         "tied_to_torch": name in TIED_TO_TORCH,
-        "misfit_requirement": _requirement(name, situation),
+        "misfit_requirement": wanted,
     }
-    caller = next((package for package in packages if package != packages[0]), "vllm")
-    asker = _distribution(caller)
-    if not (caller.startswith("vllm") or asker in TIED_TO_TORCH or _requirement(asker, situation)):
-        values["its_caller"] = asker
-    return values
+    callers = (p for p in packages_on(situation, passing=("importlib",)) if p != packages[0])
+    asker = _distribution(next(callers, "vllm"))
+    if asker.startswith("vllm") or asker in TIED_TO_TORCH:
+        return values
+    if (callers_own := _requirement(asker, situation)) is None:
+        return values | {"its_caller": None if asker in _GO_BETWEENS else asker}
+    # Either side may be the one that has moved.
+    return (
+        values | {"misfit_requirement": f"{wanted} {callers_own}"} if named and wanted else values
+    )
 
 
 @calculator("module_since", "module_until", may_use=("module",))
@@ -72,12 +84,12 @@ def module_history(situation: Situation) -> Computed | None:
     return {"module_until": ordered[-1]}
 
 
-def packages_on(situation: Situation) -> list[str]:
+def packages_on(situation: Situation, passing: Sequence[str] = _GO_BETWEENS) -> list[str]:
     """Innermost first, up to the user's own code."""
     packages = []
     for frame in reversed(situation.frames.splitlines()):
         path = frame.partition(" in ")[0]
-        if any(name in path for name in _GO_BETWEENS):
+        if any(name in path for name in passing):
             continue
         if (package := package_of(path)) is None:
             break
@@ -92,5 +104,7 @@ def _distribution(module: str) -> str:
 def _requirement(name: str, situation: Situation) -> str | None:
     if name in TIED_TO_TORCH and other_build(situation):
         return None
-    own = requirement_of(situation.release, name)
+    # Only the published wheel is sure to have the torch that brought this one along.
+    is_open = name in TIED_TO_TORCH and not situation.release.is_published
+    own = (requirement_of if is_open else as_released)(situation.release, name)
     return shlex.quote(str(own)) if own and own.dated else None

@@ -33,7 +33,7 @@ def misfits(situation: Situation) -> Values:
         installed = packages.versions.get(name)
         own = requirement_of(situation.release, name)
         # Only transformers' later minor releases are known to break vLLM.
-        ceiling = own.dated if own and name == "transformers" else ""
+        ceiling = own.dated if own and name == "transformers" and "<" not in declared else ""
         wanted = joined(declared, *(c for c in ceiling.split(",") if c.startswith("<")))
         values = {
             "subject": name,
