@@ -114,6 +114,7 @@ DRIVER_CUDA = _fact("driver_cuda", _text, "the newest CUDA that the driver suppo
 TORCH_VERSION = _fact("torch_version", _text, "the installed torch")
 PYTHON_VERSION = _fact("python_version", _text, "such as 3.12")
 QUANTIZATION = _fact("quantization", _text, "the method as vLLM resolved it")
+UNQUANTIZED = _fact("unquantized", _switch, "true if the engine found no quantization method")
 DTYPE = _fact("dtype", _text, "the data type as vLLM resolved it, such as `bfloat16`")
 KV_CACHE_DTYPE = _fact("kv_cache_dtype", _text, "the KV cache's data type")
 ATTENTION_BACKEND = _fact("attention_backend", _text, "the backend that vLLM chose")

@@ -40,7 +40,8 @@ _REFUSAL = (
     r"(?i)not (?:yet |currently |be )?(?:support|implement|compatible)|unsupported|mutually excl"
 )
 _DATA_TYPE = (
-    r"(?i)dtype(?!=)|scalar type|data type|(?:input|weight|bias) type|not implemented for '"
+    r"(?i)(?<!torch\.)dtype(?! ?=)|scalar type|data type|(?:input|weight|bias) type"
+    r"|not implemented for '"
     r"|(?:un|only )support[^.]{0,40}\b(?:b?float(?:16|32)|[bf][fp](?:16|32)|half)\b"
 )
 _OF_THE_CACHE = r"(?i)kv.?cache|cache.dtype|kv_data|float8|fp8"

@@ -185,6 +185,7 @@ ENGINE_CONFIG = {
     "pipeline_parallel_size": r"pipeline_parallel_size=(\d+)",
     "data_parallel_size": r"data_parallel_size=(\d+)",
     "quantization": r", quantization=(?!None)([\w-]+)",
+    "unquantized": r", quantization=(None)",
     "kv_cache_dtype": r"kv_cache_dtype=(\w+)",
     "device": r"device_config=(\w+)",
     "enforce_eager": r"enforce_eager=(True)",

@@ -20,6 +20,7 @@ CLAUSES = {
     "wrapped": "vLLM [runs|does not run] under `vllm-triage run`",
     "enforce_eager": "CUDA graphs are [off|on]",
     "speculative": "speculative decoding is [on|off]",
+    "unquantized": "the model is [unquantized|not known to be unquantized]",
     "unchunked": "chunked prefill is [off|not known to be off]",
     "hybrid": "the model has [|no ]Mamba layers",
     "extensible_kv": "the KV cache [grows|does not grow] into free memory",

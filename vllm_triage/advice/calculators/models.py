@@ -26,6 +26,15 @@ def architecture_history(situation: Situation) -> Computed:
     return values | {"model_plugin": pairs("model_plugins", names()).get(name)}
 
 
+@calculator("wrapped_architecture", needs=("name",))
+def unwrapped(situation: Situation) -> Computed | None:
+    """FSDP2 renames the class that it wraps, and transformers saves that name."""
+    name = str(situation.get("name"))
+    own = name.removeprefix("FSDP")
+    is_served = own != name and releases_with("architectures", own)
+    return {"wrapped_architecture": own} if is_served else None
+
+
 @calculator(*_HISTORY, needs=("model_type",))
 def model_type_history(situation: Situation) -> Computed:
     """Of `model_type`, where vLLM has a configuration class or a module of that name."""
