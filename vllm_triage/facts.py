@@ -121,6 +121,7 @@ ATTENTION_BACKEND = _fact("attention_backend", _text, "the backend that vLLM cho
 ENFORCE_EAGER = _fact("enforce_eager", _switch, "true if CUDA graphs are off")
 SPECULATIVE = _fact("speculative", _switch, "true with speculative decoding")
 UNCHUNKED = _fact("unchunked", _switch, "true if the engine runs without chunked prefill")
+FALLBACK_FLAG = _fact("fallback_flag", _text, "the flag that made vLLM fall back on engine V0")
 HYBRID = _fact("hybrid", _switch, "true for a model with Mamba layers")
 EXTENSIBLE_KV = _fact("extensible_kv", _switch, "true if the KV cache grows into free memory (0.34 and later)")
 MAX_MODEL_LEN = _fact("max_model_len", _count, "the context length in force", _latest)

@@ -37,6 +37,10 @@ CASES = [
     ("ValueError: LoRA is not supported with chunked prefill yet.", "'enable_lora': True", "0.6.6", "--enable-chunked-prefill=False"),
     ("RuntimeError: a sliding window is not allowed here", "", "0.8.5", "--disable-sliding-window"),
     ("RuntimeError: Unable to get JIT kernel for brgemm", "", "0.24.0", "--dtype=float32"),
+    ("ValueError: GPU memory utilization must be less than 1.0. Got 80.0.", "", "0.8.5", "--gpu-memory-utilization=0.8"),
+    ("ValueError: LoRA is not enabled.", "", "0.8.5", "--enable-lora"),
+    ("AssertionError: the tokenizer is None", "'skip_tokenizer_init': True", "0.18.0", "no --skip-tokenizer-init"),
+    ("AttributeError: 'NoneType' object has no attribute 'enable_kv_scales_calculation'", "'calculate_kv_scales': True", "0.10.2", "no --calculate-kv-scales"),
     ("RuntimeError: CUDA error: OS call failed", "", "0.7.3", "--swap-space=0"),
 ]  # fmt: skip
 

@@ -185,7 +185,9 @@ class _Composer(NamedTuple):
 
     def _blamed(self, given: Sequence[Offer]) -> list[Offer]:
         """Nothing if another fix speaks of that flag already."""
-        spoken = " ".join(word for fix in given for word in (fix.text, *fix.set, *fix.unset))
+        # An upgrade only warns of the flags that its release lacks.
+        others = (fix for fix in given if not fix.is_upgrade)
+        spoken = " ".join(word for fix in others for word in (fix.text, *fix.set, *fix.unset))
         blamed = self.named(tables.blamed_remedies())
         return [fix for fix in blamed if not any(name in spoken for name in settings_in(fix.text))]
 

@@ -91,7 +91,8 @@ def _count(group: Sequence[Failure]) -> int:
 
 def _fault(group: Sequence[Failure], situation: Situation) -> Finding:
     failure = max(group, key=lambda f: (f.record.voice == "cause", f.incident.form == "traceback"))
-    situation = situation.with_values({"was_refused": any(f.incident.precedes_4xx for f in group)})
+    was_refused = any(f.incident.precedes_4xx and f.record.reach == "request" for f in group)
+    situation = situation.with_values({"was_refused": was_refused})
     index, matched = category.best_match(failure, situation)
     known = failure.chain.harmless_match
     if (

@@ -83,6 +83,7 @@ CUES = (
     _startup("Loading model weights took", rf"took (?P<weights_gib>{_GIB}) ?Gi?B", "profile"),
     _startup("Setting attention block size", "(?P<hybrid>)"),
     _startup("Mamba cache mode is set", "(?P<hybrid>)"),
+    _startup("by the V1 Engine", r"(?P<fallback_flag>--[a-z-]{1,60}) is not supported"),
     _startup(" backend", r"^Using (?:AttentionBackendEnum\.)?(?P<attention_backend>[A-Z_]{5,}|Flash ?Attention|XFormers|FlashInfer|Triton)(?: attention| Attention)? backend(?:\.| out of| on V1)"),
     _startup("Dynamo bytecode transform", phase="profile"),
     # From 0.34 only the last two of these are logged, and only for a cache of fixed size.

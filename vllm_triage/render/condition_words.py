@@ -20,6 +20,7 @@ CLAUSES = {
     "wrapped": "vLLM [runs|does not run] under `vllm-triage run`",
     "enforce_eager": "CUDA graphs are [off|on]",
     "speculative": "speculative decoding is [on|off]",
+    "fallback_flag": "the log names [a|no] flag that made vLLM fall back on V0",
     "unquantized": "the model is [unquantized|not known to be unquantized]",
     "unchunked": "chunked prefill is [off|not known to be off]",
     "hybrid": "the model has [|no ]Mamba layers",

@@ -115,8 +115,10 @@ def _quotes_value(message: str, _name: str, words: list[str]) -> bool:
 
 
 def _spells_name(message: str, name: str, _words: list[str]) -> bool:
-    parts = name.lstrip("-").split("-")
-    return len(parts) > 1 and f" {' '.join(parts[-2:])}" in message.lower()
+    """In words, or in the name of an attribute that is missing."""
+    parts = [re.escape(part) for part in name.lstrip("-").split("-")[-2:]]
+    forms = (f" {' '.join(parts)}", rf"attribute '\w{{0,60}}{'_'.join(parts)}")
+    return len(parts) > 1 and re.search("|".join(forms), message.lower()) is not None
 
 
 def _handles(code: str, name: str, words: list[str]) -> bool:

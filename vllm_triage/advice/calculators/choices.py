@@ -70,6 +70,16 @@ def parser(situation: Situation) -> Computed:
     return {"nearest": nearest_name(given, _choices(situation) or sorted(own))}
 
 
+@calculator("first_release", needs=("flag", "given"))
+def later_value(situation: Situation) -> Computed | None:
+    """The first release that lists the refused value, if the newest with that flag still does."""
+    flag, given = str(situation.get("flag")), str(situation.get("given"))
+    lists = [(r, choices) for r in all_releases() if (choices := r.choices(flag))]
+    taking = [release for release, choices in lists if given in choices]
+    is_later = taking and taking[0] != lists[0][0] and taking[-1] == lists[-1][0]
+    return {"first_release": taking[0].name} if is_later else None
+
+
 @calculator("allowed_rank", needs=("rank",))
 def lora_rank(situation: Situation) -> Computed | None:
     rank = situation.number("rank") or 0

@@ -72,10 +72,20 @@ def field(situation: Situation) -> Computed:
     else:
         fields = [known[2:].replace("-", "_") for known in situation.release.flags]
         values["nearest_setting"] = nearest_name(name, fields, cutoff=0.85)
-    percent = situation.number("given") or 0
-    if flag == "--gpu-memory-utilization" and 10 <= percent <= 100:
-        values["as_fraction"] = min(percent / 100, 0.95)
+    if flag == "--gpu-memory-utilization":
+        values["as_fraction"] = _as_fraction(situation.number("given") or 0)
     return values
+
+
+@calculator("as_fraction")
+def utilization_meant(situation: Situation) -> Computed | None:
+    """Before pydantic checked the range, vLLM did so in its own words."""
+    found = re.search(r"utilization must be less than 1\.0\. Got (\d{1,3})\.0", situation.message)
+    return {"as_fraction": _as_fraction(int(found[1]))} if found else None
+
+
+def _as_fraction(percent: float) -> float | None:
+    return min(percent / 100, 0.95) if 10 <= percent <= 100 else None
 
 
 @calculator("required_switch", needs=("required",))
