@@ -190,3 +190,34 @@ def test_of_two_that_exclude_each_other_the_default_goes_before_any_general_advi
     launch = {"arguments": "'speculative_model': 'acme/d'", "version": "0.6.6", "serving": False}
     first = fixes_for("vllm/config.py:verify", error=error, **launch)[0]
     assert changes(first) == "--enable-chunked-prefill=False"
+
+
+@pytest.mark.parametrize(
+    ("frame", "error", "arguments", "words"),
+    [
+        (MODEL, "KeyError: 'rope_type'", "'rope_scaling': {'type': 'yarn'}", "rename the key `type`"),
+        ("vllm/entrypoints/chat_utils.py:apply_hf_chat_template", 'TypeError: can only concatenate str (not "list") to str', "", "content-format string"),
+        (MODEL, "ValueError: num_speculative_tokens was provided without speculative model.", "'speculative_config': {'method': 'eagle3'}", "needs a drafter"),
+        (MODEL, "ValueError: The model's max seq len (256) is larger than the maximum number of tokens that can be stored in KV cache (16).", "'num_gpu_blocks_override': 1", "Remove `--num-gpu-blocks-override`"),
+    ],
+)  # fmt: skip
+def test_the_users_own_setting_is_mended_first(frame, error, arguments, words):
+    fixes = fixes_for(frame, error=error, arguments=arguments, version="0.10.2", serving=False)
+    assert words in fixes[0].text
+
+
+@pytest.mark.parametrize(("version", "is_offered"), [("0.9.1", True), ("0.10.2", False)])
+def test_a_cpu_build_is_sent_to_engine_v0_only_while_it_has_one(version, is_offered):
+    error = "NotImplementedError: VLLM_USE_V1=1 is not supported with --kv-cache-dtype."
+    before = record(API, "Automatically detected platform cpu.")
+    fixes = fixes_for(MODEL, error=error, version=version, before=before, serving=False)
+    assert ("VLLM_USE_V1=0" in map(changes, fixes)) is is_offered
+
+
+def test_aiter_is_not_turned_off_on_another_platform():
+    def offered(platform):
+        before = record(API, f"Automatically detected platform {platform}.")
+        return [changes(fix) for fix in fixes_for("vllm/_aiter_ops.py:is_enabled", before=before)]
+
+    assert "VLLM_ROCM_USE_AITER=0" in offered("rocm")
+    assert "VLLM_ROCM_USE_AITER=0" not in offered("cpu")

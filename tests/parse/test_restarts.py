@@ -183,3 +183,40 @@ def test_a_stopped_server_stays_healthy(then):
 def test_a_failed_install_hides_no_crash():
     crashed = SERVING + crash() + raw(API, "INFO:     Application shutdown complete.")
     assert verdicts(crashed + NO_SUCH_RELEASE) == verdicts(crashed)
+
+
+def _v0_front_end_dies():
+    lines = (
+        "Automatically detected platform cuda.",
+        "vLLM API server version 0.7.3",
+        "Started engine process with PID 69",
+    )
+    frames = (
+        '  File "/venv/bin/vllm", line 10, in <module>\n'
+        '  File "/venv/lib/python3.12/site-packages/vllm/engine/arg_utils.py", line 1127, in create_engine_config\n'
+    )
+    died = f"Traceback (most recent call last):\n{frames}KeyError: 'rope_type'\n"
+    return "".join(record("", line) for line in lines) + died
+
+
+def _v0_engine_dies(time):
+    frame = '  File "/venv/lib/python3.12/site-packages/vllm/engine/multiprocessing/engine.py", line 391, in run_mp_engine\n'
+    died = f"Process SpawnProcess-1:\nTraceback (most recent call last):\n{frame}KeyError: 'rope_type'\n"
+    return record("", "Automatically detected platform cuda.", time=time) + died
+
+
+def test_an_engine_that_outlives_its_front_end_is_of_the_same_start():
+    (run,) = analyze_text(_v0_front_end_dies() + _v0_engine_dies("10:00:08")).runs
+    assert (run.outcome, run.environment.vllm_version) == ("startup_failure", "0.7.3")
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        _v0_engine_dies("10:30:00"),
+        _v0_engine_dies("10:00:08") + _v0_engine_dies("10:00:20"),
+        _v0_front_end_dies().replace("10:00:00", "10:00:20"),
+    ],
+)
+def test_only_that_one_engine_is_waited_for(later):
+    assert len(analyze_text(_v0_front_end_dies() + later).runs) == 2

@@ -12,11 +12,11 @@ from vllm_triage.model import Phase, logged_fields
 # ctrl-c: a terminal's echo of it, which may as well have ended a `tail -f`.
 # closing: written as a program exits, however it came to. unreachable: a probe found no server.
 # gave-up: the launcher of several API servers has lost a child, and signals the others.
-# driver: a program has begun to use Ray.
+# driver: a program has begun to use Ray. spawned: a front end has started the process of engine V0.
 Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
-    "closing", "unreachable", "gave-up", "driver",
+    "closing", "unreachable", "gave-up", "driver", "spawned",
 ]  # fmt: skip
 
 
@@ -47,6 +47,7 @@ def _startup(literal: str, pattern: str = "", phase: Phase | None = None) -> Cue
 
 CUES = (
     Cue("Automatically detected platform", r"platform (?P<named_platform>\w+)", mark="platform"),
+    Cue("Started engine process with PID", mark="spawned", wakes=False),
     Cue("Started a local Ray instance", mark="driver"),
     Cue("Connected to Ray cluster", mark="driver"),
     Cue("vLLM API server version", f"version {_VERSION}", "config", "banner", True, True),

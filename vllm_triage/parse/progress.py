@@ -22,6 +22,7 @@ _UVICORN_MARKS = ("ready", "http-stop", "ended")
 _RAY_DELAY_SECONDS = 20
 # vLLM repeats its warning every minute.
 _HANG_GAP_SECONDS = 130
+_LONGEST_IMPORT_SECONDS = 120
 _CONFIGURATION_CHARS = 20_000
 
 FoundCue = tuple[Cue, dict[str, str]]
@@ -53,6 +54,8 @@ def find_cues(text: str, attention: Attention) -> list[FoundCue]:
 def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -> bool:
     if process.is_forwarded:
         return cue.mark in OPENINGS and _is_new_launch_under_ray(run, cue, process, text)
+    if cue.mark in ("platform", "engine") and _awaits_its_engine(run):
+        return False
     if cue.mark in PRELUDES:
         return run.ended and process.pid is None
     if cue.mark == "uvicorn":
@@ -82,6 +85,14 @@ def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -
         return "engine" in run.openings or run.ready is not None
     later = OPENINGS[OPENINGS.index(cue.mark) :]
     return run.ready is not None or any(opening in run.openings for opening in later)
+
+
+def _awaits_its_engine(run: ParsedRun) -> bool:
+    """A front end that fails to read the settings dies while its engine still imports vLLM."""
+    spawned = run.engine_spawned
+    if spawned is None or run.ready:
+        return False
+    return (seconds_between(spawned.stamp, run.last_stamp) or 0) <= _LONGEST_IMPORT_SECONDS
 
 
 def _is_new_launch_under_ray(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -> bool:
@@ -131,6 +142,8 @@ def apply_cue(
         _begin_warm_up(run, cue, here)
     if cue.phase:
         advance(run, cue.phase, here)
+    if cue.mark in ("spawned", "engine"):
+        run.engine_spawned = here if cue.mark == "spawned" else None
     if cue.mark in OPENINGS:
         _open(run, cue, text, process, here)
     elif not _is_other_app(run, cue, process):

@@ -142,7 +142,10 @@ class Runs:
             progress.mark_ended(run, run.last_line)
             is_unannounced = not (run.openings or run.ready)
             run.start_is_over |= is_unannounced and restarts.ends_a_servers_start(origin)
-        is_death = incident.form in ("native", "launcher") or restarts.is_a_childs_death(incident)
+        is_childs = restarts.is_a_childs_death(incident)
+        if is_childs:
+            run.engine_spawned = None
+        is_death = is_childs or incident.form in ("native", "launcher")
         is_death |= origin is not None and origin.ends_front_end
         self._store(incident, is_death=is_death)
 

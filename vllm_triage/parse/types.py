@@ -348,6 +348,8 @@ class ParsedRun:
     ended: bool = False
     # It logged no banner, and its server's front end has died while it started.
     start_is_over: bool = False
+    # The front end started an engine there, which has neither built itself nor died yet.
+    engine_spawned: Milestone | None = None
     # The lines from which its budgets count: that of fully parsed lines, and that of foreign ones.
     parsed_from: int = 0
     heard_line: int = 0

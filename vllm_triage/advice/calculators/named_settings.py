@@ -18,6 +18,7 @@ from vllm_triage.launch.options import (
 from vllm_triage.library.situation import Situation
 
 _LAST_PORT = 65535
+_JSON_LISTS = ("--allowed-origins", "--allowed-methods", "--allowed-headers")
 
 
 @calculator("named_flags", "own_flag")
@@ -110,13 +111,16 @@ def _pairs(text: str) -> dict[str, object] | None:
     return pairs
 
 
-@calculator("json", needs=("given",))
+@calculator("json", needs=("given",), may_use=("flag",))
 def as_json(situation: Situation) -> Computed | None:
     """The JSON that the captured `given` text was meant to be."""
     given = str(situation.get("given") or "")
     # A shell splits unquoted JSON at its spaces, and then the rest is not in the message.
     if len(given) > 200 or given.count("{") != given.count("}"):
         return None
+    if situation.get("flag") in _JSON_LISTS:
+        items = re.findall(r"""[^\s,\[\]'"\\]+""", given)
+        return {"json": json_text(items)} if items else None
     pairs = _pairs(given)
     return {"json": json_text(pairs)} if pairs else None
 
