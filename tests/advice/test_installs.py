@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.advice.failures import fixes_for
+from tests.advice.failures import fixes_for, log_of
 from vllm_triage import analyze_text
+from vllm_triage.render.text import render_text
 
 LOADER = "vllm/engine/arg_utils.py:create"
 TORCHVISION = "RuntimeError: operator torchvision::nms does not exist"
@@ -79,3 +80,9 @@ def test_frames_that_fit_two_releases_give_the_pins_that_both_have():
     assert run.environment.likely_releases == ["0.18.0", "0.18.1"]
     assert "torch==2.10.0 torchvision==0.25.0" in run.fixes[0].text
     assert "vllm==0.18.1" in run.fixes[1].text
+
+
+def test_an_install_command_is_never_wrapped_in_the_terminal():
+    report = analyze_text(log_of(LOADER, error=TORCHVISION, version="0.10.2", serving=False))
+    (line,) = (text for text in render_text(report, width=60).splitlines() if "uv pip" in text)
+    assert "--exclude-newer-package vllm=false`" in line

@@ -7,6 +7,7 @@ from vllm_triage.render.console import printable
 
 MARGIN = 8
 _NARROWEST = 24
+_INSTALLER_CHARS = len("python -m pip install ")
 # Marks where an aside begins. Being a control character, it is never printed.
 _ASIDE = "\x01"
 _LINE_END = ("\n", "")
@@ -82,10 +83,10 @@ class Page:
 
 
 def _wrapped(text: str, room: int) -> list[str]:
-    """A command in backticks is kept on one line if it fits on one."""
+    """Code in backticks stays on one line if it fits. An install always does, to be copied."""
     parts = text.split("`")
     for index in range(1, len(parts), 2):
-        if len(parts[index]) + 4 <= room:
+        if len(parts[index]) + 4 <= room or "pip install " in parts[index][:_INSTALLER_CHARS]:
             parts[index] = parts[index].replace(" ", "\0")
     lines = textwrap.wrap("`".join(parts), room, break_on_hyphens=False, break_long_words=False)
     return [line.replace("\0", " ") for line in lines]
