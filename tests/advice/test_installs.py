@@ -49,6 +49,11 @@ def test_another_build_gets_no_date():
             "ImportError: Numba requires at least version 0.44.0 of llvmlite.",
             "pip install 'llvmlite>=0.44.0,<0.45'`",
         ),
+        (
+            "pydantic_core/__init__.py:<module>",
+            "ImportError: cannot import name 'Sentinel' from 'typing_extensions'",
+            "-U 'typing-extensions>=4.10,<4.16'`",
+        ),
         # vLLM's own lock file for tests still had NumPy 1, which its OpenCV refuses.
         (LOADER, "AttributeError: module 'numpy' has no attribute 'acme'", "-U 'numpy<2.3'`"),
     ],

@@ -134,7 +134,9 @@ def test_a_stated_requirement_is_one_word_that_pip_can_read(text):
 
 @pytest.mark.parametrize("version", [None, "0.1.dev5+gabc", "0.19.1.dev5+g95130"])
 def test_a_build_that_pip_cannot_install_gets_no_pins(version):
-    assert packages.pins(failure(version=version)) == {"vllm_install": "(`pip install vllm`)"}
+    assert packages.pins(failure(version=version)) == {
+        "vllm_install": "by running `pip install vllm`"
+    }
 
 
 def test_a_release_outside_the_table_gets_no_pins():

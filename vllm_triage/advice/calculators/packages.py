@@ -54,9 +54,9 @@ def pins(situation: Situation) -> Computed:
     elif release.is_any_listed or (
         release.known and not (release.prerelease or release.from_source)
     ):
-        install = f"(`pip install vllm=={release.name}`)"
+        install = f"by running `pip install vllm=={release.name}`"
     else:
-        install = "(`pip install vllm`)"
+        install = "by running `pip install vllm`"
     values: dict[str, str | bool] = {"vllm_install": install}
     if transformers := requirement_of(release, "transformers"):
         values["transformers_pin"] = str(transformers)

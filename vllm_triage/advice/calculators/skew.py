@@ -59,10 +59,10 @@ def misfit(situation: Situation) -> Computed | None:
         return values
     if (callers_own := _requirement(asker, situation)) is None:
         return values | {"its_caller": None if asker in _GO_BETWEENS else asker}
-    # Either side may be the one that has moved.
-    return (
-        values | {"misfit_requirement": f"{wanted} {callers_own}"} if named and wanted else values
-    )
+    # Either side may have moved. What vLLM does not ask for itself, a third package may pin.
+    if named and wanted and requirement_of(release, asker):
+        values["misfit_requirement"] = f"{wanted} {callers_own}"
+    return values
 
 
 @calculator("module_since", "module_until", may_use=("module",))
