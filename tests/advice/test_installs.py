@@ -21,7 +21,9 @@ def reinstall(*frames, **keys):
 
 def test_a_reinstall_is_dated_and_says_what_that_costs():
     fix = reinstall(version="0.10.2")
-    assert "uv pip install vllm==0.10.2 --upgrade --exclude-newer 2025-09-13T00:00:00Z" in fix.text
+    assert (
+        "uv pip install vllm==0.10.2 --reinstall --exclude-newer 2025-09-13T00:00:00Z" in fix.text
+    )
     assert "security" in fix.cost
 
 

@@ -18,7 +18,7 @@ def dated(text: str, cost: str | None, situation: Situation) -> tuple[str, str |
     day = first_day(resolve(found[1])) if found else None
     if not (found and day):
         return text, cost
-    # pip has no way to replace packages that are installed and too new.
+    # With `--upgrade` in place of `--reinstall`, uv keeps what is installed and too new.
     limit = f"--exclude-newer {day}T00:00:00Z --exclude-newer-package vllm=false"
-    command = f"`uv pip install vllm=={found[1]} --upgrade {limit}`"
+    command = f"`uv pip install vllm=={found[1]} --reinstall {limit}`"
     return f"{text.replace(found[0], command)} {_REASON}", cost or _COST
