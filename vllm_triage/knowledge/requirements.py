@@ -81,6 +81,11 @@ def ever_installed() -> frozenset[str]:
     return frozenset(entry.partition(" ")[0] for entry in rows("ceilings"))
 
 
+def is_dependency(name: str) -> bool:
+    """Whether some release requires it, or brings it along."""
+    return name in ever_installed() or name in ever_required()
+
+
 def joined(*ranges: str) -> str:
     """One range, without the bounds that a tighter one makes needless."""
     clauses = list(dict.fromkeys(filter(None, ",".join(ranges).split(","))))

@@ -12,8 +12,7 @@ from vllm_triage.knowledge.release_table import pairs
 from vllm_triage.knowledge.releases import Release, all_releases
 from vllm_triage.knowledge.requirements import (
     as_released,
-    ever_installed,
-    ever_required,
+    is_dependency,
     joined,
     overlap,
     requirement_of,
@@ -120,7 +119,7 @@ def stated_range(situation: Situation) -> Computed | None:
     """
     for word, wanted in stated_ranges(situation.message):
         name = pip_name(word) or pip_name(word.lower()) or canonical(word)
-        if is_known(name) or name in ever_required() | ever_installed():
+        if is_known(name) or is_dependency(name):
             return _stated(name, wanted, situation) if "[" not in name else None
     return None
 
@@ -128,8 +127,10 @@ def stated_range(situation: Situation) -> Computed | None:
 def _stated(name: str, wanted: str, situation: Situation) -> Computed:
     values = {"stated_package": name, "stated_versions": f"{name}{wanted}"}
     release, is_tied = situation.release, name in TIED_TO_TORCH
-    own = (requirement_of if is_tied else as_released)(release, name)
-    own = None if is_tied and other_build(situation) else own
+    if is_tied:
+        own = None if other_build(situation) else requirement_of(release, name)
+    else:
+        own = as_released(release, name)
     if own is None and is_tied:
         # Any version but the one that vLLM was built with would break it.
         return values

@@ -7,12 +7,7 @@ from collections.abc import Sequence
 from vllm_triage.advice.builds import other_build
 from vllm_triage.advice.calculators import Computed, calculator
 from vllm_triage.knowledge.distributions import TIED_TO_TORCH, pip_name
-from vllm_triage.knowledge.requirements import (
-    as_released,
-    ever_installed,
-    ever_required,
-    requirement_of,
-)
+from vllm_triage.knowledge.requirements import as_released, is_dependency, requirement_of
 from vllm_triage.library.situation import Situation
 from vllm_triage.parse.frames import package_of
 from vllm_triage.parse.package_names import canonical
@@ -49,7 +44,7 @@ def misfit(situation: Situation) -> Computed | None:
     wanted = _requirement(name, situation)
     values: dict[str, str | bool | None] = {
         "misfit": name,
-        "misfit_is_required": name in ever_required() | ever_installed(),
+        "misfit_is_required": is_dependency(name),
         "tied_to_torch": name in TIED_TO_TORCH,
         "misfit_requirement": wanted,
     }
