@@ -266,6 +266,31 @@ def test_a_fault_in_the_analysis_neither_stalls_nor_kills_the_command(wrap, faul
     assert reason in stderr
 
 
+def test_an_abandoned_analysis_leaves_no_thread_to_abort_the_exit(wrap):
+    """Python aborts if a thread is printing, as for its exception, while the process exits."""
+    prelude = """
+import atexit, os, threading, time
+from multiprocessing.connection import Connection
+from vllm_triage.live import analyst
+
+def write_and_wake_late(descriptor, data):
+    written = os.write(descriptor, data)
+    time.sleep(0.3 * (written < len(data)))
+    return written
+
+Connection._send.__defaults__ = (write_and_wake_late,)
+analyst._analyse = lambda *_: time.sleep(300)
+analyst._PATIENCE_SECONDS = 0.5
+analyst._CLOSING_SECONDS = 60
+atexit.register(lambda: os.write(2, b"threads: %d" % threading.active_count()))
+"""
+    command = python("print('line\\n' * 1_000_000, end=''); sys.exit(5)")
+    code, _, stderr = finish(wrap(command, prelude=prelude))
+    assert code == 5
+    assert b"Exception in thread" not in stderr
+    assert stderr.endswith(b"did not finish in time\nthreads: 1")
+
+
 def test_bad_signatures_and_an_unwritable_file_do_not_keep_the_server_down(wrap, tmp_path):
     (tmp_path / "bad.toml").write_text("not toml")
     options = ["--signatures", tmp_path, "--termination-log", tmp_path / "no" / "file"]

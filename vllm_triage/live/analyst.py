@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _MOST_WAITING_BYTES = 32 * 1024 * 1024
 _BATCH_BYTES = 256 * 1024
 _PATIENCE_SECONDS = 20.0
+_CLOSING_SECONDS = 2.0
 _LOOK_SECONDS = 2.0
 _PEEK_SECONDS = 0.5
 _LOOK, _PEEK = "look", "peek"
@@ -124,8 +125,13 @@ class Analyst:
         return answer
 
     def close(self) -> None:
+        """Wait for the thread: Python aborts, and loses the exit code, if one prints at exit."""
         end_helper(self._pid)
-        self._line.close()
+        self._backlog.close()
+        if self._thread:
+            self._thread.join(_CLOSING_SECONDS)
+        else:
+            self._line.close()
 
     def _converse_in_background(self) -> threading.Thread:
         # Started on first use, because the supervisor still has to fork.
@@ -174,6 +180,9 @@ class Analyst:
             self._answer = str(error)
         except (EOFError, OSError):
             self._answer = "its process died"
+        finally:
+            # From another thread, this could cut into a write.
+            self._line.close()
 
 
 def _serve(
