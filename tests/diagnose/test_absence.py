@@ -36,6 +36,9 @@ CLOSING = {
     "destroy_process_group() was not called before program exit, which can leak resources.\n",
     "old-torch": "[rank0]:[W302 10:05:00.1 ProcessGroupNCCL.cpp:1250] Warning: WARNING: "
     "process group has NOT been destroyed before we destruct ProcessGroupNCCL.\n",
+    "nanobind": "nanobind: leaked 2 instances!\n",
+    "other-rank": "[rank1]:[W302 10:05:00.1 ProcessGroupNCCL.cpp:1662] Failed to check the flag on "
+    "TCPStore, (maybe TCPStore server has shut down too early)\n",
     "worker": record(WORKER, "Parent process exited, terminating worker", time="10:05:00"),
 }
 GONE = "gone-without-a-word"

@@ -46,7 +46,7 @@ def rule_of(text, **options):
         (logged(WORKER, "WorkerProc hit an exception.", "OddError: no", "worker_busy_loop", "odd"), "engine-fell-silent"),
         (logged(ENGINE, "Invocation of wake_up method failed", ILLEGAL), "then-it-died"),
         (logged(API, "Error in chat completion stream generator.", ILLEGAL), "then-it-died"),
-        (record(None, "RuntimeError('no heartbeat')", "ERROR", where="client.py:250"), "engine-fell-silent"),
+        (record(None, "RuntimeError('no heartbeat')", "ERROR", where="client.py:250"), "broke-the-engine"),
         (record(ENGINE, "Dumping input data", "ERROR", where="dump_input.py:9"), "broke-the-engine"),
         (traceback("ValueError: invalid literal", "_deserialize_object", package="ray"), "engine-fell-silent"),
         ("IndexKernel.cu:402: check: block: [0,0,0], thread: [0,0,0] Assertion `a <= b` failed.\n", "engine-fell-silent"),
@@ -342,9 +342,9 @@ def test_uvicorns_shutdown_shows_that_an_excerpts_server_was_up():
         assert last_run(ENGINE_ERROR + stop).outcome == "runtime_crash"
 
 
-@pytest.mark.parametrize(("time", "root"), [("10:00:09", "No heartbeat"), ("10:00:40", "already dead")])  # fmt: skip
+@pytest.mark.parametrize(("time", "root"), [("10:00:09", "unlucky"), ("10:00:40", "already dead")])  # fmt: skip
 def test_an_answer_seconds_before_the_death_excuses_nothing(time, root):
-    lost = record(None, "TimeoutError('No heartbeat received')", "ERROR", where="client.py:244")
+    lost = record(ENGINE, "OddError: unlucky", "ERROR")
     dead = record(
         None, "MQLLMEngine is already dead, terminating", "CRITICAL", time, "launcher.py:9"
     )

@@ -130,11 +130,13 @@ def test_a_ruined_device_does_not_recover(later):
     assert cause(SERVING + error_of(WORKER, ILLEGAL, "worker.py:1") + later).message == ILLEGAL
 
 
-def test_a_health_check_does_not_show_that_the_model_runs():
+def test_neither_a_health_check_nor_an_opened_stream_shows_that_the_model_runs():
     failed = stack("OddError: no", "vllm/model_executor/models/m.py forward", top=False)
     text = SERVING + error_of(ENGINE, failed, "core.py:9")
     assert outcome(text + access("GET /health", 200)) == "runtime_crash"
-    assert outcome(text + ANSWERED) == "healthy"
+    assert outcome(text + ANSWERED) == "runtime_crash"
+    later = record(API, "Engine 000: Avg prompt throughput: 9.0 tokens/s", time="10:05:10")
+    assert outcome(text + ANSWERED + later) == "healthy"
 
 
 def test_a_bar_that_stands_still_is_no_progress():

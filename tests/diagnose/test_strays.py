@@ -27,6 +27,15 @@ RAY = (
 TELLING = {
     "nccl": ("n1:70:99 [0] enqueue.cc:1556 NCCL WARN Cuda failure 'out of memory'\n", "gpu-memory"),
     "glog": ("E0302 10:04:00.123456  70 run.cc:28] RESOURCE_EXHAUSTED: no room\n", "gpu-memory"),
+    "torch": (
+        "[E302 10:04:00.1 ProcessGroupNCCL.cpp:681] [Rank 1] Some NCCL operations have "
+        "failed or timed out.\n",
+        "distributed",
+    ),
+    "deepep": (
+        "DeepEP timeout check failed: rank = 0, thread = 1, value = 1024)\n",
+        "kernel-fault",
+    ),
     "ray": (RAY.format(1), "host-resources"),
     "logging": ("2026-03-02 10:04:00,953 - acme - ERROR - std::bad_alloc\n", "host-resources"),
 }

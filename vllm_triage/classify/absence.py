@@ -25,6 +25,7 @@ _SAYS_IT_DIED = (
 _FINDS_IT_GONE = (
     r"Connection refused|All connection attempts failed|Connect call failed"
     r"|Server disconnected|peer closed connection|Remote end closed connection"
+    r"|Connection reset by peer|Response payload is not completed"
 )
 _NAMES_A_PORT = r"(?:port[= ]|(?:localhost|\d+\.\d+\.\d+\.\d+)(?::|', ))(\d{2,5})\b"
 

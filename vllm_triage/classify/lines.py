@@ -7,6 +7,7 @@ from itertools import islice
 from vllm_triage import limits
 from vllm_triage.library.matcher import Matched, Matcher, Subject
 from vllm_triage.library.situation import Situation
+from vllm_triage.parse.deaths import is_omen
 from vllm_triage.parse.noting import printed_error
 from vllm_triage.parse.origin import heading_of, origin_of, place_of
 from vllm_triage.parse.strays import tells_of_device
@@ -23,7 +24,7 @@ def other_incidents(part: ParsedRun, incidents: Sequence[Incident]) -> list[Inci
     return [
         *_install_errors(part, incidents),
         *_error_records(part, incidents),
-        *_lone_heading(part, incidents),
+        *_lone_announcement(part, incidents),
         *_lone_trailer(part, incidents),
         *_caught_in_a_batch(part, incidents),
         *_failed_health_check(part),
@@ -133,19 +134,19 @@ def _record(line: NotedLine) -> Incident:
     return record
 
 
-def _lone_heading(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:
-    """The log may end, or `grep` may have cut it, right after the heading of a fatal traceback."""
-    for line in part.noted:
+def _lone_announcement(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:
+    """What announces a traceback that is missing: the log ends, was filtered, or lacks stderr."""
+    last_at = max(part.last_incident_at, *(i.logged_at for i in incidents), 0)
+    later = [line for line in part.noted if line.logged_at > last_at]
+    for line in later:
         heading = heading_of(line.text) if line.level == "ERROR" else None
-        is_fatal = heading is not None and heading.reach in ("process", "loop")
-        if (
-            is_fatal
-            and max(part.last_incident_at, *(i.logged_at for i in incidents), 0) < line.logged_at
-        ):
+        if heading and (heading.reach in ("process", "loop") or heading.role == "worker"):
             incident = line.as_incident("traceback")
             incident.heading, incident.links = line.text, [Link()]
             return [incident]
-    return []
+    # The last may quote the error.
+    omens = [line for line in later if line.level and is_omen(line.text)]
+    return [line.as_incident("notice") for line in omens[-1:]]
 
 
 def _lone_trailer(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:

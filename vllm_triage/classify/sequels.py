@@ -211,6 +211,9 @@ class Sequels:
             return "went-on"
         if self._ended_badly:
             return "died"
+        if self._is_script and part.mid_batch and _is_of_unfinished_work(failure):
+            # A script that has died often hangs as it exits, until it is stopped.
+            return "died" if part.stop else "silence"
         # A script's engine stops in good order also when the script has died.
         has_returned = self._ending.exit_code == 0 or (part.stop and incident.level)
         if self.stop_was_asked or (self._is_script and has_returned):
@@ -245,7 +248,8 @@ def _is_surely_dead(failure: Failure) -> bool:
     )
     # Nor is a server's engine by an answer, which may be a stream that has just been opened.
     is_signed |= record.in_server and record.moment == "serving" and record.owner == "engine"
-    is_last = record.is_final and incident.form == "traceback"
+    is_logged_error = incident.level is not None and record.voice == "cause"
+    is_last = record.is_final and (incident.form == "traceback" or is_logged_error)
     ends_launch = record.moment == "starting" and origin.ends_front_end
     return is_last and (is_signed or ends_launch)
 
@@ -332,7 +336,16 @@ def _worked_later(failure: Failure) -> bool:
     if part.served_at < incident.logged_at:
         return False
     # A stream is answered with 200 before any work, so after a crash that alone shows nothing.
-    return not _is_native_crash(failure) or part.last_stamp != incident.stamp
+    is_crash = _is_native_crash(failure) or _broke_a_servers_engine(failure)
+    return not is_crash or part.last_stamp != incident.stamp
+
+
+def _broke_a_servers_engine(failure: Failure) -> bool:
+    """As far as a traceback shows that has lost its heading and its outer frames."""
+    record, incident = failure.record, failure.incident
+    is_cut = incident.form == "traceback" and incident.links[0].lacks_top
+    is_engines = record.in_server and record.owner in ("engine", "worker")
+    return is_cut and is_engines and record.reach == "logged" and incident.level is not None
 
 
 def _seemed_alive(failure: Failure) -> bool:

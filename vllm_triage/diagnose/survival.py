@@ -101,7 +101,7 @@ SURVIVAL: tuple[SurvivalRule, ...] = (
     ),
     Rule(
         "only-a-remark",
-        lambda r: r.voice == "remark",
+        lambda r: r.voice == "remark" and r.reach != "loop",
         "request",
         "vLLM logged it as an error, but raised nothing.",
     ),

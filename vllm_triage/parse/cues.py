@@ -152,6 +152,9 @@ CUES = (
     Cue("to clean up at shutdown", r"resource_tracker: There appear to be \d+ leaked (?:semaphore|shared_memory) ", mark="closing"),
     Cue("called before program exit", r"destroy_process_group\(\) was not", mark="closing"),
     Cue("has NOT been destroyed before", mark="closing"),
+    Cue("nanobind: leaked ", r"^nanobind: leaked \d+ instances", mark="closing"),
+    # The other ranks write it once the first has gone.
+    Cue("TCPStore server has shut down too early", mark="closing"),
     Cue("curl: (7) ", r"^curl: \(7\) Failed to connect to ", mark="unreachable"),
     Cue("Application shutdown complete", mark="ended"),
     Cue("Finished server process", r"process(?: \[(?P<uvicorn_pid>\d+))?", mark="ended"),

@@ -61,7 +61,9 @@ _DEATHS = (
     ),
     # torch logs this before it aborts, and other ranks' lines often tear the abort's own apart.
     Death(
-        ("watchdog thread terminated",), r"Process group watchdog thread terminated with", "native"
+        ("watchdog thread terminated", "taking the entire process down"),
+        r"Process group watchdog thread terminated with|To avoid data inconsistency, we are taking",
+        "native",
     ),
     # glog's level F, and Ray's level C, abort the process.
     Death(
@@ -87,9 +89,16 @@ _DEATHS = (
     ),
     # So do Rust, the C++ runtime and ZeroMQ.
     Death(
-        (" bytes failed", "fatal runtime error: ", "pure virtual method", "Assertion failed: "),
+        (
+            " bytes failed",
+            "fatal runtime error: ",
+            "pure virtual method",
+            "Assertion failed: ",
+            " (src/",
+        ),
         rf"{_START}(?:memory allocation of \d+ bytes failed|fatal runtime error: "
-        r"|pure virtual method called|Assertion failed: .{1,200} \(\S*src/\w+\.cpp:\d+\)$)",
+        r"|pure virtual method called|Assertion failed: .{1,200} \(\S*src/\w+\.cpp:\d+\)$"
+        r"|[A-Z][a-z /-]{5,60} \(src/\w+\.cpp:\d+\)$)",
         "native",
     ),
     # FlashAttention and ROCm's runtime end the process over a device's error.
@@ -119,8 +128,9 @@ _DEATHS = (
         "notice",
     ),
     Death(
-        ("A worker died or was killed",),
-        r"(?:^\(raylet\) |(?<= -- ))A worker died or was killed",
+        ("A worker died or was killed", "has been marked dead"),
+        r"(?:^\(raylet\) |(?<= -- ))"
+        r"(?:A worker died or was killed|The node with .{1,300} has been marked dead)",
         "notice",
     ),
     Death(("Engine iteration timed out",), r"Engine iteration timed out\. This", "notice"),
@@ -135,17 +145,28 @@ _DEATHS = (
     ),
     Death(("received at time",), r"\*\*\* SIG[A-Z]+ received at time", "native"),
     Death(
-        ("exited unexpectedly", " died", "fatal signal", "is already dead", "Engine has failed"),
+        (
+            *("exited unexpectedly", " died", "fatal signal", "got SIGQUIT"),
+            *("is already dead", "Engine has failed"),
+        ),
         rf"{_AFTER_ANY_LOGGER}(?:"
         r"(?:Worker proc|RayWorkerProc|Engine core proc).{0,100} died unexpectedly"
         r"|\[shutdown\] MPClient: engine core exited unexpectedly|Worker \S+ pid \d+ died"
         r"|Process \S+ \(PID: \d+\) died|(?:RuntimeError\(')?Engine process \(pid \d+\) died"
-        r"|(?:\w+ got|Got) fatal signal|(?:MQ|Async)LLMEngine (?:is already dead|has failed))",
+        r"|(?:\w+ got|Got) (?:fatal signal|SIGQUIT)"
+        r"|(?:MQ|Async)LLMEngine (?:is already dead|has failed))",
         "notice",
     ),
 )
-DEATH_LITERALS = tuple(literal for death in _DEATHS for literal in death.literals)
-_ANY_DEATH = Literals(DEATH_LITERALS)
+_ANY_DEATH = Literals(literal for death in _DEATHS for literal in death.literals)
+# vLLM logs these beside a fatal error, at a low level. They count only where the error is missing.
+_OMENS = ("of failed execution", "failed (engine dead)")
+_OMEN = r"(?:Writing input|Failed to pickle inputs) of failed execution|Request \S+ failed \(engine"
+DEATH_LITERALS = (*(literal for death in _DEATHS for literal in death.literals), *_OMENS)
+
+
+def is_omen(text: str) -> bool:
+    return text.startswith(("Writing", "Failed", "Request")) and re.match(_OMEN, text) is not None
 
 
 def find_death(text: str) -> tuple[Death, str] | None:

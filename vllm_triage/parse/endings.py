@@ -103,6 +103,10 @@ TELLINGS = (
     Telling("notice", tuple(f" {word} " for word in BY_ZSH_WORD), rf"^(?:zsh:|\[\d+\] +[+-]? *\d*) {_ZSH_SIGNAL}{_CORE} +(?P<who>.+)"),
     Telling("notice", ("terminated by signal SIG",), r"^fish: .{0,200}['“](?P<who>[^'“]{1,300})['”] terminated by signal (?P<signal>SIG[A-Z]+)"),
     Telling("notice", _SHELL_WORDS, rf"(?:^ {{0,8}}|(?<=\])){_SIGNAL}(?:: \d+)?{_CORE}(?: *$|(?:(?<=\)) +| {{2,}})(?P<who>\S.*))"),
+    # make, timeout, PyCharm and `kubectl exec`
+    Telling("notice", _SHELL_WORDS, rf"^make(?:\[\d+\])?: \*\*\* \[[^\]]{{1,200}}\] {_SIGNAL}"),
+    Telling("exit", ("command dumped core",), r"^timeout: the monitored command dumped core", FAILED),
+    Telling("exit", ("finished with exit code", "terminated with exit code"), r"^(?:Process finished|command terminated) with exit code (?P<code>\d{1,3})\b", of_job=True),
     # Slurm
     Telling("notice", ("CANCELLED AT",), rf"{_SLURM}{_SLURM_JOB} CANCELLED AT(?: \d{{4}}-(?P<stamp>\d\d-\d\dT\d\d:\d\d:\d\d))?\S*(?: DUE TO (?P<state>TIME|NODE))?", "cancelled", "slurm"),
     Telling("notice", ("oom-kill event", "oom_kill event"), rf"{_SLURM}Detected \d+ oom[-_]kill event(?:.{{0,30}}?(?:StepId=|step )(?P<who>\d+)\b)?", "oom-kill", "slurm"),

@@ -33,7 +33,7 @@ _ADDS_PROMPTS = (
 _STEPS_OF_A_BATCH = (
     "allocate_slots get_computed_blocks cache_blocks get_new_blocks free_blocks _schedule_running"
     " _schedule_prefills _update_states _prepare_inputs _execute_mm_encoder _process_model_outputs"
-    " make_request_output decode_sequence_inplace"
+    " make_request_output decode_sequence_inplace take_draft_token_ids grammar_bitmask"
 )
 _ASYNC_CLIENT = r"vllm/(?:v1/)?engine/(?:async_llm\w*|multiprocessing/client)\.py"
 _SERVER_CODE = (
@@ -46,6 +46,7 @@ _PROMPT_CODE = r"vllm/(?:entrypoints/.*chat_utils|renderers/|connections\.py|mul
 # fmt: off
 # The V0 engine takes requests in its loop, and hands back each error that it catches.
 _TAKES_A_REQUEST = Landmark("add_request_async _handle_process_request", phase="serving", reach="request")
+_SCRIPTS_CALL = Landmark("generate chat encode embed classify score reward beam_search collective_rpc", _LLM, "serving")
 _GENERATING = (
     Landmark("generate encode generator _process_request", _ASYNC_CLIENT),
     Landmark("create_chat_completion create_completion create_embedding"),
@@ -65,12 +66,14 @@ _DECISIVE = (
     # A chat's stream has a `step` too, and so has the balancer of experts, which a start profiles.
     Landmark("step", _ENGINES, "serving", "loop"),
     Landmark("output_handler _run_output_handler execute_dummy_batch start_worker_execution_loop", phase="serving", reach="loop"),
+    # Without these, the front end hears no result. They also run, and fail, as a start is given up.
+    Landmark("run_output_handler_loop process_outputs_socket", reach="loop"),
     # Of what a client sends, the engine catches only the errors of calls.
     Landmark("add_request abort_requests", r"vllm/v1/engine/core\.py", "serving", "loop"),
     Landmark("sleep wake_up _handle_client_request _invoke_utility_method", phase="serving", reach="call"),
     Landmark("create_chat_completion create_completion preprocess_add_request", phase="serving", reach="request"),
     Landmark("run_asgi extract_tool_calls extract_tool_calls_streaming", _ANYWHERE, phase="serving", reach="request"),
-    Landmark("generate chat encode embed classify score reward beam_search collective_rpc", _LLM, "serving"),
+    _SCRIPTS_CALL,
     Landmark(_ADDS_PROMPTS, _LLM, "serving", "logged"),
     Landmark("process_input_sockets process_input_socket process_output_sockets", phase="serving", role="engine"),
     Landmark("async_output_busy_loop", phase="serving", role="worker"),
@@ -131,12 +134,13 @@ _COMPUTING = ("ray", "torch", "triton", "transformers", "flashinfer", "xformers"
 # Unsloth's `fast_generate` is `LLM.generate`.
 _CALLS_ENGINE = (
     r"(?i:llm)\w*\.(?:generate|chat|encode|embed|classify|score|beam_search)\("
-    r"|\.fast_generate\(|\bSamplingParams\(|^(?!del ).*\.llm_engine\b"
+    r"|\.fast_generate\(|^(?!del ).*\.llm_engine\b"
+    r"|\b(?:(?:Sampling|Pooling|BeamSearch|GuidedDecoding|StructuredOutputs)Params|LoRARequest)\("
 )
-# The part of a trainer or a harness that drives its engine.
+# The part of a trainer, a harness or an installed library that drives its engine.
 _DRIVES_ENGINE = (
     r"/(?:verl|trl|openrlhf|lm_eval)/(?:workers|third_party|utils|generation|models|trainer)/"
-    r"[\w/]{0,100}vllm(?!_client)"
+    r"[\w/]{0,100}vllm(?!_client)|-packages/[\w/]{1,200}/vllm(?:_engine|_model)?\.py$"
 )
 _MISUSES_ENGINE = r"'(?:Async)?LLM(?:Engine)?' object has no attribute|\bOpenAIServing\w+\.\w+\(\)"
 
@@ -151,6 +155,10 @@ def sets_up_arguments(frames: Sequence[Frame]) -> bool:
 
 def runs_model(frames: Sequence[Frame]) -> bool:
     return any(re.search(_MODEL_CODE, frame.path) for frame in frames)
+
+
+def calls_llm(frames: Sequence[Frame]) -> bool:
+    return bool(_present([_SCRIPTS_CALL], frames))
 
 
 def shows_a_server(frames: Sequence[Frame]) -> bool:

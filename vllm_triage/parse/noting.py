@@ -6,6 +6,7 @@ from typing import NamedTuple
 from vllm_triage import limits
 from vllm_triage.parse.bounded import clipped
 from vllm_triage.parse.choices import INSTALLED
+from vllm_triage.parse.deaths import is_omen
 from vllm_triage.parse.installs import read_install
 from vllm_triage.parse.origin import heading_of
 from vllm_triage.parse.strays import is_stray_error
@@ -56,7 +57,8 @@ def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> N
         run.choices.read(line.body, has_started=run.has_started)
     in_batch = _breaks_into_a_batch(run, line)
     is_wanted = in_batch or starting or line.level in ("ERROR", "CRITICAL")
-    is_wanted = is_wanted or is_stray_error(text) or bool(triggers.found_in(line.body))
+    is_wanted = is_wanted or is_stray_error(text) or is_omen(text)
+    is_wanted = is_wanted or bool(triggers.found_in(line.body))
     is_last_word = run.ready is None and not starting
     if run.has_started and not (is_wanted or is_last_word):
         return

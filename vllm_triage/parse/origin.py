@@ -9,6 +9,7 @@ from vllm_triage.parse.frames import Frame, parse_frames
 from vllm_triage.parse.landmarks import (
     Landmark,
     calls_engine,
+    calls_llm,
     is_side_work,
     read_landmarks,
     runs_model,
@@ -68,6 +69,9 @@ _LOGGING_FILES = (
     Landmark("", r"\w*(?:worker|model_runner)\w*\.py", role="worker"),
 )
 # fmt: on
+# A file and its record's first words. These log an error only as they give the engine up, and
+# the two of engine V0, whose names other code has too, do so with the exception's `repr`.
+_GIVES_UP = r"async_llm(?:_engine)?\.py |(?:engine|client)\.py \w{0,60}(?:Error|Exception)\("
 _ANY_HEADING = re.compile("|".join(f"({heading.pattern})" for heading in _HEADINGS))
 _VLLM_HEADING = "|".join(heading.pattern for heading in _HEADINGS if not heading.is_generic)
 _VLLM_STATEMENT = re.compile(r"\b(?:import|from) vllm\b")
@@ -147,17 +151,18 @@ def _read(incident: Incident) -> Origin:
     words = "\n".join(
         line for link in incident.links for line in (link.type or "", *link.message_lines[:3])
     )
-    heading = heading_of(incident.heading) or _lost_heading(incident, stack)
     marks = read_landmarks(stack)
+    heading = _own_heading(incident, frames) or _lost_heading(incident, stack)
     place = place_of(incident.where)
     runs_at_exit = bool(stack) and stack[0].function in _EXIT_HOOKS
     caught_aside = _is_whole(incident) and is_side_work(frames[-1])
     reach = "clean-up" if runs_at_exit else marks.reach or place.reach
     # The V0 engine hands the error of its step to each open request, without its frames.
     reach = "loop" if reach == "request" and _OF_A_STEP in words else reach
+    reach = "loop" if reach in (None, "request") and _gives_up(incident) else reach
     is_printed = words.startswith(_ONLY_PRINTED)
     reach = "logged" if is_printed else reach or ("logged" if caught_aside else None)
-    from_top = not is_printed and _is_from_top(incident, frames, marks)
+    from_top = not is_printed and _is_from_top(incident, heading, frames, marks)
     program = _program_of(incident, stack, words, from_top)
     phase = (heading and heading.phase) or marks.phase
     is_guess = marks.is_guess and not (heading and heading.phase)
@@ -174,7 +179,7 @@ def _read(incident: Incident) -> Origin:
     return Origin(
         frames,
         program,
-        _reach_of(incident, heading, marks._replace(reach=reach), program, is_uncaught),
+        _reach_of(incident, heading, stack, marks._replace(reach=reach), program, is_uncaught),
         role,
         phase,
         phase_is_guess=is_guess,
@@ -192,16 +197,38 @@ def _read(incident: Incident) -> Origin:
 
 
 def place_of(where: str | None) -> Landmark:
-    name = (where or "").rpartition("/")[2]
+    name = _file_of(where)
     return next((row for row in _LOGGING_FILES if name and re.match(row.path, name)), Landmark(""))
 
 
-def _is_from_top(incident: Incident, frames: Sequence[list[Frame]], marks: Landmark) -> bool:
+def _file_of(where: str | None) -> str:
+    return (where or "").rpartition("/")[2].partition(":")[0]
+
+
+def _gives_up(incident: Incident) -> bool:
+    return re.match(_GIVES_UP, f"{_file_of(incident.where)} {incident.heading}") is not None
+
+
+def _own_heading(incident: Incident, frames: Sequence[list[Frame]]) -> Heading | None:
+    """Above a raw traceback, a line may be any program's. No handler's stack begins at the top."""
+    heading = heading_of(incident.heading)
+    if heading is None or incident.level or heading.reach in ("process", "warning"):
+        return heading
+    return None if heading.is_generic and _begins_at_the_top(incident, frames) else heading
+
+
+def _is_from_top(
+    incident: Incident, heading: Heading | None, frames: Sequence[list[Frame]], marks: Landmark
+) -> bool:
     """Nothing caught it: Python printed it as the program ended."""
     if incident.form != "traceback" or incident.level or marks.role:
         return False
-    if incident.heading:
+    if heading or (incident.heading and not heading_of(incident.heading)):
         return incident.heading.startswith(_ENDS_HYDRA_JOB)
+    return _begins_at_the_top(incident, frames)
+
+
+def _begins_at_the_top(incident: Incident, frames: Sequence[list[Frame]]) -> bool:
     # Ray and others quote the remote traceback inside the message.
     link, stack = [
         p for p in zip(incident.links, frames, strict=True) if p[0].relation != "nested"
@@ -272,6 +299,7 @@ def _names_vllm(incident: Incident, program: Program, stack: Sequence[Frame]) ->
 def _reach_of(
     incident: Incident,
     heading: Heading | None,
+    stack: Sequence[Frame],
     marks: Landmark,
     program: Program,
     is_uncaught: bool,
@@ -283,6 +311,9 @@ def _reach_of(
     if heading and heading.reach == "background" and marks.role in ("engine", "worker"):
         # Without the threads that pass its requests and results, the engine only waits.
         return "loop"
+    if heading and heading.reach == "background" and calls_llm(stack):
+        # The thread was the script's way to its results.
+        return "loop" if marks.reach == "loop" else "logged"
     if heading and not (heading.yields and marks.reach == "loop"):
         return heading.reach
     if is_uncaught:

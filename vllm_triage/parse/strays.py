@@ -10,6 +10,8 @@ _DEVICE_ERRORS = (
     "Failed: Cuda error ",
     "CUDA out of memory. Tried",
     "], thread: [",
+    # DeepEP's kernels trap after this.
+    "DeepEP timeout check failed",
     # Ascend's runtime and its operators.
     "EZ9999: ",
     "Operation setup failed!",
@@ -18,7 +20,7 @@ _DEVICE_ERRORS = (
 STRAY_LITERALS = (
     *("ERROR", "CRITICAL", "FATAL", "node_manager.cc:", "NCCL WARN", "panicked at"),
     # glog's level is one letter, too little to search for.
-    *("RESOURCE_EXHAUSTED", "CUDA_ERROR_"),
+    *("RESOURCE_EXHAUSTED", "CUDA_ERROR_", "ProcessGroupNCCL.cpp"),
     *_DEVICE_ERRORS,
 )
 _SEARCHED_CHARS = 300
@@ -27,7 +29,7 @@ _MARGIN_CHARS = 120
 _WORDS_BEFORE_A_LEVEL = 3
 _LEVEL = r"(?<![\w'\"=/-])(?:DEBUG|INFO|WARN(?:ING)?|(ERROR|CRITICAL|FATAL))(?![\w'\"=/-])"
 _OF_NATIVE_CODE = (
-    r"^E\d{4} [\d:. ]+\w+\.cc:\d"
+    r"^E\d{4} [\d:. ]+\w+\.cc:\d|^\[E[\d:. ]+ProcessGroupNCCL\.cpp:\d"
     r"|^\(raylet\) (?:\[[\d :,-]+ E [\d ]+\] \(raylet\) )?node_manager\.cc:"
     r"|\] (?:\S+ )?NCCL WARN |^thread '[^']*' (?:\(\d+\) )?panicked at "
 )

@@ -41,6 +41,13 @@ _ANY_SURROUNDING = Literals(SURROUNDING_LITERALS)
 _STATUS_START = r"(?:Init )?Containers:\s*$|\s*(?:Last State|Exit Code|Reason): {2}"
 
 
+def _is_native_death(body: str) -> bool:
+    if found := find_death(body):
+        return found[0].form == "native" and not _LONE_EXCEPTION.match(body)
+    told = endings.read_ending(body, 0)
+    return told is not None and told.telling.form == "notice"
+
+
 class Observer(Protocol):
     """Hears of every line with the process that wrote it."""
 
@@ -158,6 +165,10 @@ class Stream:
             if another_record or self._starts_something(opened, body):
                 self.open.close(slot)
                 return False
+        elif not (incident.level or body.startswith(" ")) and _is_native_death(body):
+            # Where a paste has lost its indentation, any line would pass for a frame's.
+            self.open.close(slot)
+            return False
         if opened.take(body, number):
             if not opened.in_frames:
                 self.open.leave_fast_lane(opened)

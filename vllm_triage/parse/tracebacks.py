@@ -5,6 +5,7 @@ from typing import Literal
 
 from vllm_triage import limits
 from vllm_triage.parse.bounded import clipped, trim
+from vllm_triage.parse.origin import heading_of
 from vllm_triage.parse.prose import is_prose
 from vllm_triage.parse.types import Incident, Link, LinkRelation
 from vllm_triage.repair.margins import shape_of
@@ -164,12 +165,15 @@ class OpenIncident:
         parts = split_exception(text.strip())
         # Where indentation survives, the first line at the margin is the exception.
         indented = self.style == "python" and bool(lines) and lines[0].startswith("  ")
-        if parts and (is_exception_name(parts[0]) or _may_be_class(parts, indented)):
+        is_foreign = self.incident.level is None and _FOREIGN_LINE.match(text)
+        if parts and (
+            is_exception_name(parts[0]) or (not is_foreign and _may_be_class(parts, indented))
+        ):
             self.link.type, self.link.line = parts[0], number
             self.link.message_lines.append(parts[1])
             self._is_whole = ":" not in text or parts[0] == "KeyboardInterrupt"
             return True
-        if indented or (self.incident.level is None and _FOREIGN_LINE.match(text)):
+        if indented or is_foreign:
             return False
         lines.append(text)
         return True
@@ -229,6 +233,10 @@ class OpenIncident:
     def _quotes_a_traceback(self, text: str) -> bool:
         if self.incident.level is not None or self.style == "group" or text.startswith("  "):
             return True
+        heading = heading_of(self.incident.heading)
+        if heading and heading.reach in ("clean-up", "background"):
+            # The program goes on after these, and may print a line of its own and then die.
+            return False
         last = self.link.message_lines[-1].rstrip()
         quoted = any("raised in subprocess" in line for line in self.link.message_lines[:1])
         return last.endswith((":", '"""')) or (quoted and len(self.link.message_lines) < 20)

@@ -1,0 +1,136 @@
+"""What vLLM logs only as its engine dies counts as a death, also without the traceback."""
+
+import pytest
+
+from tests.diagnose.test_signs_of_life import (
+    ASKED,
+    GENERATE,
+    MAIN,
+    UNDER_WAY,
+    WORKER,
+    bar,
+    error_of,
+    outcome,
+)
+from tests.logs import ANSWERED, API, OFFLINE, OOM, SERVING, cause, crash, record, stack, start
+
+LATE_STATISTICS = record(None, "Avg prompt throughput: 0.0 tokens/s", time="10:45:00")
+THREAD = "/usr/lib/python3.12/threading.py run"
+# Enough that the reader skips, and must be woken.
+BUSY = SERVING + ANSWERED * 900
+DUMPED = "Writing input of failed execution to /tmp/err_execute_model_input_20260302-100500.pkl..."
+
+
+@pytest.mark.parametrize("later", [ANSWERED, LATE_STATISTICS, ANSWERED + LATE_STATISTICS + ASKED])
+@pytest.mark.parametrize(
+    ("text", "where", "root"),
+    [
+        ("TimeoutError('No heartbeat received from MQLLMEngine')\nNoneType: None", "client.py:9", "No heartbeat"),
+        ("RuntimeError('Engine loop has died')", "client.py:9", "Engine loop has died"),
+        ("KeyError('unlucky')", "engine.py:9", "unlucky"),
+        ("Engine iteration timed out. This should never happen!", "async_llm_engine.py:9", "timed out"),
+        ("OddError: unlucky", "async_llm.py:9", "unlucky"),
+    ],
+)  # fmt: skip
+def test_no_later_line_brings_back_an_engine_that_was_given_up(text, where, root, later):
+    assert root in cause(SERVING + error_of(None, text, where) + later).message
+
+
+@pytest.mark.parametrize("where", ["client.py:9", "engine.py:9"])
+def test_other_code_in_a_file_of_the_same_name_gives_nothing_up(where):
+    assert outcome(SERVING + error_of(None, "The peer did not answer", where)) == "healthy"
+
+
+def test_the_output_handler_may_log_only_its_errors_text():
+    text = SERVING + error_of(None, "'cmpl-1'", "async_llm.py:9")
+    assert (outcome(text), outcome(text + ANSWERED)) == ("runtime_crash", "healthy")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        record(None, DUMPED, where="model_runner_base.py:120"),
+        record(API, "Request chatcmpl-7 failed (engine dead)."),
+        record(None, "AsyncLLM got SIGQUIT from worker processes, shutting down.", "CRITICAL"),
+        "(raylet) The node with node id: 5a and address: 10.0.0.2 has been marked dead because\n",
+    ],
+)
+def test_a_line_that_stands_beside_a_missing_error_asks_for_it(line):
+    assert cause(BUSY + line).category == "missing-root"
+
+
+def test_such_a_line_adds_nothing_where_the_error_is_there():
+    assert cause(SERVING + record(None, DUMPED) + crash()).message == OOM
+
+
+def test_a_script_that_goes_on_after_a_failed_step_lives():
+    failed = UNDER_WAY + record(None, DUMPED)
+    assert (outcome(failed), outcome(failed + bar(100))) == ("runtime_crash", "healthy")
+
+
+def test_a_failed_dump_may_quote_the_cause():
+    said = "Failed to pickle inputs of failed execution: CUDA error: an illegal memory access"
+    found = cause(UNDER_WAY + record(None, DUMPED) + record(None, said, "WARNING"))
+    assert found.category == "kernel-fault"
+
+
+def test_a_prompt_that_quotes_such_a_line_kills_nothing():
+    assert outcome(SERVING + record(API, f"Received request c-1: prompt: '{DUMPED}'")) == "healthy"
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "WorkerProc hit an exception.",
+        "Exception in worker W while processing method execute_model.",
+    ],
+)
+def test_a_workers_heading_is_a_last_word_without_its_traceback(heading):
+    line = error_of(WORKER, heading, "multiproc_executor.py:9")
+    assert outcome(SERVING + line) == "runtime_crash"
+    assert outcome(start() + line) == "startup_failure"
+    assert outcome(SERVING + line + ANSWERED) == "healthy"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Too many open files (src/epoll.cpp:38)",
+        "[rank1]:[E302 10:05:00.1 ProcessGroupNCCL.cpp:695] [Rank 1] To avoid data inconsistency, "
+        "we are taking the entire process down.",
+    ],
+)
+def test_native_code_says_that_it_aborts(line):
+    assert outcome(f"{BUSY}{line}\n") == "runtime_crash"
+
+
+@pytest.mark.parametrize(
+    ("before", "frame"),
+    [
+        (SERVING, "vllm/v1/engine/core_client.py process_outputs_socket"),
+        (SERVING, "vllm/engine/multiprocessing/client.py run_output_handler_loop"),
+        (UNDER_WAY, GENERATE),
+    ],
+)
+def test_the_thread_that_takes_the_results_is_needed(before, frame):
+    died = "Exception in thread Thread-1:\n" + stack("OddError: unlucky", THREAD, frame)
+    assert cause(before + died).message == "OddError: unlucky"
+
+
+def test_ctrl_c_on_a_script_that_hangs_after_its_error_excuses_nothing():
+    pressed = "^C" + stack("KeyboardInterrupt", "/usr/lib/python3.12/threading.py _shutdown")
+    assert cause(f"{UNDER_WAY}OddError: unlucky\n{pressed}").message == "OddError: unlucky"
+    assert outcome(UNDER_WAY + pressed) == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("frame", "expected"),
+    [
+        ("/app/run.py ask request = LoRARequest('a')", "runtime_crash"),
+        ("/app/run.py ask guide = GuidedDecodingParams(grammar=1)", "runtime_crash"),
+        ("langchain_community/llms/vllm.py _generate", "runtime_crash"),
+        ("/app/vllm.py save", "healthy"),
+    ],
+)
+def test_a_call_that_vllm_refuses_has_no_frame_of_vllms(frame, expected):
+    assert outcome(OFFLINE + stack("TypeError: Unexpected keyword", MAIN, frame)) == expected

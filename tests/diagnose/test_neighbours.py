@@ -1,0 +1,48 @@
+"""What stands above a fatal error, or breaks into it, neither claims nor swallows it."""
+
+import pytest
+
+from tests.diagnose.test_signs_of_life import GENERATE, MAIN, UNDER_WAY, outcome
+from tests.logs import OFFLINE, SERVING, last_run, record, stack
+
+LOADING = record(None, "Initializing a V0 LLM engine (v0.7.3) with config: model='m'")
+FATAL = "OddError: unlucky"
+IGNORED = "Exception ignored in: <function Pool.__del__ at 0x7f>\n"
+NOISE = stack("AttributeError: no pool", "acme/pool.py __del__")
+ABOVE = {
+    "script's-line": "Generating the answer for request 5\n",
+    "heading-alone": IGNORED,
+    "ignored-then-colon": f"{IGNORED}{NOISE}Batch 3:\n",
+    "thread-then-colon": f"Exception in thread Thread-2:\n{NOISE}It failed with:\n",
+    "broken-excepthook": f"Error in sys.excepthook:\n{NOISE}\nOriginal exception was:\n",
+}
+
+
+@pytest.mark.parametrize("above", ABOVE.values(), ids=ABOVE)
+@pytest.mark.parametrize(
+    ("before", "frame", "expected"),
+    [
+        (LOADING, "vllm/entrypoints/llm.py __init__", "startup_failure"),
+        (UNDER_WAY, GENERATE, "runtime_crash"),
+    ],
+    ids=["start", "batch"],
+)
+def test_a_traceback_from_the_programs_top_is_its_end(above, before, frame, expected):
+    run = last_run(before + above + stack(FATAL, MAIN, frame))
+    assert (run.outcome, run.root_cause.message) == (expected, FATAL)
+
+
+@pytest.mark.parametrize(
+    "death", ["Segmentation fault (core dumped)", "free(): invalid pointer", "Killed"]
+)
+@pytest.mark.parametrize(
+    "cut", ["Traceback (most recent call last):", 'File "/app/watch.py", line 7, in poll']
+)
+def test_an_unfinished_traceback_does_not_take_a_death_for_a_frame(cut, death):
+    run = last_run(f"{SERVING}{cut}\n{death}\n")
+    assert (run.outcome, run.root_cause.message) == ("runtime_crash", death)
+
+
+def test_a_progress_bar_among_the_frames_is_no_exception():
+    top = stack("Set_one:   3%|#   | 14/544 [1:29<51:53, 3.4s/q]", MAIN)
+    assert outcome(OFFLINE + top + stack(FATAL, GENERATE, top=False)) == "runtime_crash"
