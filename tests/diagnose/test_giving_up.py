@@ -12,7 +12,19 @@ from tests.diagnose.test_signs_of_life import (
     error_of,
     outcome,
 )
-from tests.logs import ANSWERED, API, OFFLINE, OOM, SERVING, cause, crash, record, stack, start
+from tests.logs import (
+    ANSWERED,
+    API,
+    OFFLINE,
+    OOM,
+    SERVING,
+    access,
+    cause,
+    crash,
+    record,
+    stack,
+    start,
+)
 
 LATE_STATISTICS = record(None, "Avg prompt throughput: 0.0 tokens/s", time="10:45:00")
 THREAD = "/usr/lib/python3.12/threading.py run"
@@ -134,3 +146,10 @@ def test_ctrl_c_on_a_script_that_hangs_after_its_error_excuses_nothing():
 )
 def test_a_call_that_vllm_refuses_has_no_frame_of_vllms(frame, expected):
     assert outcome(OFFLINE + stack("TypeError: Unexpected keyword", MAIN, frame)) == expected
+
+
+def test_a_front_end_passes_health_checks_and_opens_streams_without_its_engine():
+    # What `grep Error` leaves of the engine's last traceback.
+    text = SERVING + error_of(None, "OddError: unlucky", "core.py:390")
+    text += access("GET /health", 200) * 900 + ANSWERED
+    assert (outcome(text), outcome(text + LATE_STATISTICS)) == ("runtime_crash", "healthy")

@@ -25,7 +25,7 @@ ILLEGAL = "RuntimeError: CUDA error: an illegal memory access was encountered"
 BAR = "Processed prompts: {:3}%|##| 0/4 [00:05<?, ?it/s]\n"
 HTTP_STOP = raw(API, "INFO:     Shutting down\nINFO:     Finished server process [1]")
 ASKED = record(API, "Shutting down FastAPI HTTP server.", time="10:00:40")
-ODD_LINE = record(ENGINE, "OddError: unlucky", "ERROR", "10:00:30")
+ODD_LINE = record(ENGINE, "OddError: unlucky", "ERROR", "10:00:30", "odd.py:1")
 
 
 def rule_of(text, **options):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.diagnose.test_signs_of_life import GENERATE, MAIN, UNDER_WAY, outcome
-from tests.logs import OFFLINE, SERVING, last_run, record, stack
+from tests.logs import API, ENGINE, OFFLINE, SERVING, last_run, logged, raw, record, stack
 
 LOADING = record(None, "Initializing a V0 LLM engine (v0.7.3) with config: model='m'")
 FATAL = "OddError: unlucky"
@@ -14,6 +14,11 @@ ABOVE = {
     "heading-alone": IGNORED,
     "ignored-then-colon": f"{IGNORED}{NOISE}Batch 3:\n",
     "thread-then-colon": f"Exception in thread Thread-2:\n{NOISE}It failed with:\n",
+    "exception-group": (
+        f"{IGNORED}  + Exception Group Traceback (most recent call last):\n"
+        '  |   File "/app/watch.py", line 7, in poll\n'
+        "  | ExceptionGroup: unhandled errors in a TaskGroup (1 sub-exception)\n"
+    ),
     "broken-excepthook": f"Error in sys.excepthook:\n{NOISE}\nOriginal exception was:\n",
 }
 
@@ -46,3 +51,34 @@ def test_an_unfinished_traceback_does_not_take_a_death_for_a_frame(cut, death):
 def test_a_progress_bar_among_the_frames_is_no_exception():
     top = stack("Set_one:   3%|#   | 14/544 [1:29<51:53, 3.4s/q]", MAIN)
     assert outcome(OFFLINE + top + stack(FATAL, GENERATE, top=False)) == "runtime_crash"
+
+
+STOPPED = (
+    SERVING
+    + record(API, "Shutting down FastAPI HTTP server.", time="10:00:40")
+    + raw(API, "INFO:     Shutting down")
+)
+
+
+def step_fails(process=ENGINE, time="10:00:41"):
+    return logged(
+        process, "EngineCore encountered a fatal error.", FATAL, "run_busy_loop", time=time
+    )
+
+
+def test_a_stop_excuses_an_engine_that_fails_as_it_goes():
+    assert outcome(STOPPED + step_fails()) == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (step_fails(time="08:00:00"), "runtime_crash"),
+        (step_fails("EngineCore pid=9000"), "runtime_crash"),
+        (stack(FATAL, MAIN, GENERATE), "runtime_crash"),
+        (logged(ENGINE, "EngineCore failed to start.", FATAL, time="10:00:41"), "startup_failure"),
+    ],
+    ids=["earlier-time", "another-engine", "script", "start"],
+)  # fmt: skip
+def test_a_stop_does_not_excuse_what_is_pasted_below_it(later, expected):
+    assert outcome(STOPPED + later) == expected

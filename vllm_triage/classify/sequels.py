@@ -6,8 +6,10 @@ from vllm_triage.classify.readiness import Readiness
 from vllm_triage.classify.record import OF_THE_DEVICE, Failure
 from vllm_triage.model import Phase, Sequel
 from vllm_triage.parse.endings import REQUESTED, ended_by, is_bad
+from vllm_triage.parse.landmarks import calls_llm
+from vllm_triage.parse.origin import file_of
 from vllm_triage.parse.types import Ending, ParsedProcess, ParsedRun
-from vllm_triage.read.header import seconds_between, seconds_of
+from vllm_triage.read.header import seconds_between, seconds_of, signed_seconds
 
 # A stop reaches every process at once, so a child's death can be logged just before it.
 _STOP_RACE_SECONDS = 2
@@ -99,7 +101,7 @@ class Sequels:
             return False
         is_crash = record.voice == "cause" and record.is_final and record.is_vllms
         is_crash &= incident.form == "traceback" and not chain.origin.at_exit
-        if _outlasted_stop(failure):
+        if _is_of_another_launch(failure):
             return False
         if stopped or (incident.after_stop and self.stop_was_asked):
             return not ((is_crash or failure.ends_script) and self._is_beyond_a_stop(failure))
@@ -128,7 +130,8 @@ class Sequels:
     def _is_beyond_a_stop(self, failure: Failure) -> bool:
         kind = failure.record.kind.name
         # A notebook runs its next cell after an interrupt, and a job its next script.
-        is_next_call = self._is_script and _ends_a_call(failure) and kind not in _OF_A_STOP
+        is_scripts = self._is_script or any(map(calls_llm, failure.chain.origin.frames))
+        is_next_call = is_scripts and _ends_a_call(failure) and kind not in _OF_A_STOP
         return kind in _NEVER_OF_A_STOP or failure.chain.is_deadline or is_next_call
 
     def _of_a_start(self, failure: Failure, next_death: Failure | None) -> Sequel:
@@ -324,11 +327,25 @@ def _follows_ctrl_c(failure: Failure) -> bool:
     return is_next and is_plain and failure.record.voice == "echo"
 
 
-def _outlasted_stop(failure: Failure) -> bool:
-    """Then it is of another launch, whose start the log leaves out."""
-    incident, stop = failure.incident, failure.part.signalled_stop
-    later = seconds_between(stop.stamp, incident.stamp) if stop and incident.level else None
-    return (later or 0) > _LONGEST_WAIT_SECONDS and not failure.record.is_interruption
+def _is_of_another_launch(failure: Failure) -> bool:
+    """The log leaves its start out, but the time or the process cannot be the stopped run's."""
+    incident, part = failure.incident, failure.part
+    if incident.level is None or failure.record.is_interruption:
+        return False
+    # Only a logged signal has a time of its own. Another stop may come hours after the last record.
+    signalled = part.signalled_stop and part.signalled_stop.stamp
+    is_late = (seconds_between(signalled, incident.stamp) or 0) > _LONGEST_WAIT_SECONDS
+    ready = part.ready and part.ready.stamp
+    is_early = (signed_seconds(ready, incident.stamp) or 0) < -_LONGEST_WAIT_SECONDS
+    return is_late or is_early or _replaces_a_process(incident.process, part)
+
+
+def _replaces_a_process(process: ParsedProcess, part: ParsedRun) -> bool:
+    """A run has one engine and one front end, and both logged as it started."""
+    identity = process.identity
+    is_single = identity.role in ("engine", "front-end") and not _is_sibling(process)
+    is_new = part.stop is not None and process.first_line > part.stop.line
+    return is_single and is_new and "engine" in part.openings and not identity.has_siblings
 
 
 def _worked_later(failure: Failure) -> bool:
@@ -341,9 +358,10 @@ def _worked_later(failure: Failure) -> bool:
 
 
 def _broke_a_servers_engine(failure: Failure) -> bool:
-    """As far as a traceback shows that has lost its heading and its outer frames."""
+    """As far as an error shows that has lost its heading, and its outer frames or all."""
     record, incident = failure.record, failure.incident
     is_cut = incident.form == "traceback" and incident.links[0].lacks_top
+    is_cut |= incident.form == "lone" and file_of(incident.where) == "core.py"
     is_engines = record.in_server and record.owner in ("engine", "worker")
     return is_cut and is_engines and record.reach == "logged" and incident.level is not None
 
@@ -352,7 +370,8 @@ def _seemed_alive(failure: Failure) -> bool:
     record, incident, part = failure.record, failure.incident, failure.part
     if part.hang_warnings.last_at > incident.logged_at:
         return False
-    if record.in_server and record.reach == "logged" and failure.chain.origin.runs_model:
+    is_models = record.in_server and record.reach == "logged" and failure.chain.origin.runs_model
+    if is_models or _broke_a_servers_engine(failure):
         # Many releases pass health checks, and log statistics, with a dead engine.
         return False
     # Raw lines have no time stamp of their own, and an idle server's last one is old.

@@ -86,6 +86,7 @@ _OF_A_RUNNING_ENGINE = (
     r"EngineDeadError|(?:RPC call to (?:execute_model|sample_tokens)|Engine iteration) timed out"
     r"|Call to (?:sleep|wake_up) method failed"
 )
+_OF_A_START = r"^(?:EngineCore|WorkerProc) failed to start"
 _OF_A_STEP = "Error in model execution"
 _CLIENT_CODE = r"vllm/benchmarks/(?:serve|lib)|benchmark_serving|cli/(?:openai|benchmark/serve)"
 _CLIENT_PACKAGES = ("openai", "anthropic", "litellm")
@@ -184,7 +185,7 @@ def _read(incident: Incident) -> Origin:
         phase,
         phase_is_guess=is_guess,
         names_vllm=_names_vllm(incident, program, stack),
-        builds_engine=marks.builds_engine,
+        builds_engine=marks.builds_engine or bool(re.search(_OF_A_START, incident.heading)),
         ends_front_end=incident.ends_front_end or (from_top and program == "vllm"),
         in_request="request" in (marks.reach, place.reach),
         at_exit=_is_at_exit(incident, frames),
@@ -197,16 +198,16 @@ def _read(incident: Incident) -> Origin:
 
 
 def place_of(where: str | None) -> Landmark:
-    name = _file_of(where)
+    name = file_of(where)
     return next((row for row in _LOGGING_FILES if name and re.match(row.path, name)), Landmark(""))
 
 
-def _file_of(where: str | None) -> str:
+def file_of(where: str | None) -> str:
     return (where or "").rpartition("/")[2].partition(":")[0]
 
 
 def _gives_up(incident: Incident) -> bool:
-    return re.match(_GIVES_UP, f"{_file_of(incident.where)} {incident.heading}") is not None
+    return re.match(_GIVES_UP, f"{file_of(incident.where)} {incident.heading}") is not None
 
 
 def _own_heading(incident: Incident, frames: Sequence[list[Frame]]) -> Heading | None:

@@ -120,6 +120,9 @@ class OpenIncident:
             self.style = _STYLE_BY_MARGIN.get(text.lstrip()[:2], self.style)
         if self.style == "group" and (margin := _GROUP_MARGIN.match(text)):
             text = text[margin.end() :]
+        elif self.style == "group" and text.startswith(TRACEBACK):
+            # Outside the margin the group is over, and this is a later link or another error.
+            self.style = "python"
         if text.startswith("E ") and (mark := _PYTEST_MARK.match(text)):
             text = text[mark.end() :]
         text = clipped(text, limits.KEPT_LINE_CHARS)
@@ -234,7 +237,7 @@ class OpenIncident:
         if self.incident.level is not None or self.style == "group" or text.startswith("  "):
             return True
         heading = heading_of(self.incident.heading)
-        if heading and heading.reach in ("clean-up", "background"):
+        if heading and heading.reach in ("clean-up", "background", "request"):
             # The program goes on after these, and may print a line of its own and then die.
             return False
         last = self.link.message_lines[-1].rstrip()
