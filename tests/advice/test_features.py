@@ -3,7 +3,7 @@
 import pytest
 
 from tests.advice.failures import changes, fixes_for, log_of
-from tests.logs import API, ENGINE, last_run, record
+from tests.logs import API, ENGINE, failed_start, last_run, record
 from vllm_triage.library.features import features
 
 SPECULATION = "'speculative_config': {'method': 'ngram', 'num_speculative_tokens': 2}"
@@ -219,3 +219,9 @@ def test_a_feature_that_vllm_called_experimental_is_suspected():
 def test_what_an_error_demands_is_not_turned_off(message, change, is_offered):
     fixes = fixes_for("vllm/acme.py:check", error=f"RuntimeError: {message}")
     assert (change in map(changes, fixes)) == is_offered
+
+
+def test_load_balancing_is_known_by_its_full_name():
+    error = "ValueError: Expert parallelism load balancing is only supported on CUDA devices now."
+    run = last_run(failed_start(error, arguments=", 'enable_eplb': True"))
+    assert run.fixes[0].unset == ["--enable-eplb"]

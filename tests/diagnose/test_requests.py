@@ -118,6 +118,13 @@ def test_a_refused_request_is_its_senders_to_correct():
     assert "Correct the request" not in " ".join(first_fixes(SERVING + failed))
 
 
+def test_another_requests_refusal_is_not_the_engines_error():
+    # Before 0.10.1, no prefix tells the engine's lines from the server's.
+    failed = logged(None, "Invocation of add_lora method failed", "OddError: unlucky", "add_lora")
+    refused = access("POST /v1/completions", 400, None)
+    assert "Correct the request" not in " ".join(first_fixes(SERVING + failed + refused))
+
+
 def test_an_error_in_reading_the_messages_points_at_them_and_not_at_the_engine():
     frames = traceback("IndexError: no", "create_chat_completion", package="vllm/renderers")
     fixes = first_fixes(start(version="0.10.2") + READY + record(API, frames, "ERROR") + FAILED)
