@@ -15,12 +15,15 @@ from tests.diagnose.test_signs_of_life import (
 from tests.logs import (
     ANSWERED,
     API,
+    ENGINE,
+    ENGINE_DEAD,
     OFFLINE,
     OOM,
     SERVING,
     access,
     cause,
     crash,
+    logged,
     record,
     stack,
     start,
@@ -141,6 +144,8 @@ def test_ctrl_c_on_a_script_that_hangs_after_its_error_excuses_nothing():
         ("/app/run.py ask request = LoRARequest('a')", "runtime_crash"),
         ("/app/run.py ask guide = GuidedDecodingParams(grammar=1)", "runtime_crash"),
         ("langchain_community/llms/vllm.py _generate", "runtime_crash"),
+        ("/xxx/llm.py _run_engine", "runtime_crash"),
+        ("/app/llm.py generate", "healthy"),
         ("/app/vllm.py save", "healthy"),
     ],
 )
@@ -153,3 +158,25 @@ def test_a_front_end_passes_health_checks_and_opens_streams_without_its_engine()
     text = SERVING + error_of(None, "OddError: unlucky", "core.py:390")
     text += access("GET /health", 200) * 900 + ANSWERED
     assert (outcome(text), outcome(text + LATE_STATISTICS)) == ("runtime_crash", "healthy")
+
+
+def test_a_later_stop_does_not_excuse_the_error_of_the_engines_loop():
+    text = SERVING + error_of(ENGINE, "OddError: unlucky", "core.py:390", "10:00:40")
+    assert cause(text + ASKED).message == "OddError: unlucky"
+
+
+def test_a_death_right_after_a_workers_error_is_not_part_of_the_stop_that_follows():
+    heading = "WorkerProc hit an exception."
+    failed = logged(WORKER, heading, "OddError: unlucky", "worker_busy_loop", time="10:00:40")
+    heading = "Error in chat completion stream generator."
+    told = logged(API, heading, ENGINE_DEAD, time="10:00:40")
+    assert cause(SERVING + failed + told + ASKED).message == "OddError: unlucky"
+    assert outcome(SERVING + told + ASKED) == "healthy"
+
+
+def test_an_error_that_leaves_the_handler_of_a_request_breaks_the_loop():
+    frames = [
+        f"vllm/v1/engine/core.py {f}" for f in ("_process_input_queue", "_handle_client_request")
+    ]
+    failed = error_of(ENGINE, stack("OddError: unlucky", *frames, top=False), "core.py:9")
+    assert outcome(OFFLINE + failed) == "runtime_crash"

@@ -11,6 +11,7 @@ from vllm_triage.classify.owners import owner_of
 from vllm_triage.classify.readiness import Readiness
 from vllm_triage.classify.record import Failure, Record, Voice
 from vllm_triage.classify.sequels import Sequels
+from vllm_triage.classify.stops import Stops
 from vllm_triage.classify.strays import telling_stray
 from vllm_triage.launch.options import DEFAULT_PORT
 from vllm_triage.library.matcher import Matched, Matcher
@@ -71,13 +72,14 @@ def classify(
     if len(parts) > 1:
         failures.sort(key=_time_across_files)
     lacks_stop = lacks_engines_stop(parts, situation.release)
-    sequels = Sequels(failures, parts, readiness, ending, lacks_engines_stop=lacks_stop)
-    sequels.complete()
+    stops = Stops(failures, parts, ending, lacks_engines_stop=lacks_stop)
+    stops.mark()
+    Sequels(failures, readiness, stops, ending).complete()
     port = str(situation.get("--port") or DEFAULT_PORT)
     absence = absence_of(
         parts, failures, was_ready=bool(readiness), lacks_stop=lacks_stop, port=port
     )
-    return Classified(failures, bool(readiness), sequels.stop_was_asked, absence)
+    return Classified(failures, bool(readiness), stops.was_asked, absence)
 
 
 def _record_of(chain: Chain) -> Record:

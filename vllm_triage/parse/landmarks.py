@@ -62,7 +62,7 @@ _DECISIVE = (
     Landmark("spawn_main _bootstrap", r"multiprocessing/", reach="process", role="guest"),
     Landmark("run_engine_loop _log_task_completion", phase="serving", reach="loop"),
     _TAKES_A_REQUEST,
-    Landmark("run_busy_loop _process_engine_step step_async step_with_batch_queue engine_step _run_engine _run_tiling_engine", phase="serving", reach="loop"),
+    Landmark("run_busy_loop _process_input_queue _process_engine_step step_async step_with_batch_queue engine_step _run_engine _run_tiling_engine", phase="serving", reach="loop"),
     # A chat's stream has a `step` too, and so has the balancer of experts, which a start profiles.
     Landmark("step", _ENGINES, "serving", "loop"),
     Landmark("output_handler _run_output_handler execute_dummy_batch start_worker_execution_loop", phase="serving", reach="loop"),
@@ -142,6 +142,11 @@ _DRIVES_ENGINE = (
     r"/(?:verl|trl|openrlhf|lm_eval)/(?:workers|third_party|utils|generation|models|trainer)/"
     r"[\w/]{0,100}vllm(?!_client)|-packages/[\w/]{1,200}/vllm(?:_engine|_model)?\.py$"
 )
+# These tell vLLM's code where a fork has renamed its folder, or a reporter has shortened the paths.
+_ONLY_VLLMS = {
+    *("_run_engine", "_validate_and_add_requests", "_render_and_add_requests"),
+    *("_add_completion_requests", "_add_chat_requests", "collective_rpc"),
+}
 _MISUSES_ENGINE = r"'(?:Async)?LLM(?:Engine)?' object has no attribute|\bOpenAIServing\w+\.\w+\(\)"
 
 
@@ -182,7 +187,7 @@ def calls_engine(frames: Sequence[Frame], error: str, *, has_gap: bool) -> bool:
         return False
     if has_gap and frames[-1].package in _COMPUTING:
         return True
-    if any(re.search(_DRIVES_ENGINE, frame.path) for frame in frames):
+    if any(re.search(_DRIVES_ENGINE, f.path) or f.function in _ONLY_VLLMS for f in frames):
         return True
     if re.search(_MISUSES_ENGINE, error[:1_000]) and not frames[-1].statement.startswith("del "):
         return True

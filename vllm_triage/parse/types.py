@@ -69,6 +69,13 @@ class ParsedProcess:
     def is_forwarded(self) -> bool:
         return self.behind_actor or self.identity.is_forwarded
 
+    @property
+    def is_sibling(self) -> bool:
+        """Others of its kind may run beside it."""
+        identity = self.identity
+        is_second_engine = identity.role == "engine" and bool(identity.rank)
+        return self.is_forwarded or identity.is_rank_label or is_second_engine
+
 
 @dataclass(slots=True)
 class Link:
