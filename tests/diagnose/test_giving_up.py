@@ -119,6 +119,10 @@ def test_native_code_says_that_it_aborts(line):
     assert outcome(f"{BUSY}{line}\n") == "runtime_crash"
 
 
+def test_a_models_answer_about_code_is_no_abort():
+    assert outcome(f"{OFFLINE}{bar(100)}Unused variable (src/main.cpp:12)\n") == "healthy"
+
+
 @pytest.mark.parametrize(
     ("before", "frame"),
     [

@@ -10,6 +10,7 @@ from vllm_triage.read.header import seconds_between, seconds_of, signed_seconds
 
 # A stop reaches every process at once, so a child's death can be logged just before it.
 _STOP_RACE_SECONDS = 2
+# No shutdown lasts this long.
 _LONGEST_STOP_SECONDS = 660
 # A stop closes sockets and takes objects away, but it causes none of these.
 _NEVER_OF_A_STOP = (*OF_THE_DEVICE, "host-memory", "import", "refusal")

@@ -98,7 +98,7 @@ _DEATHS = (
         ),
         rf"{_START}(?:memory allocation of \d+ bytes failed|fatal runtime error: "
         r"|pure virtual method called|Assertion failed: .{1,200} \(\S*src/\w+\.cpp:\d+\)$"
-        r"|[A-Z][a-z /-]{5,60} \(src/\w+\.cpp:\d+\)$)",
+        r"|[A-Z][a-z /-]{5,60} \(src/(?:epoll|signaler|thread|tcp|ip)\w*\.cpp:\d+\)$)",
         "native",
     ),
     # FlashAttention and ROCm's runtime end the process over a device's error.
