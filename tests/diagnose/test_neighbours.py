@@ -82,3 +82,12 @@ def test_a_stop_excuses_an_engine_that_fails_as_it_goes():
 )  # fmt: skip
 def test_a_stop_does_not_excuse_what_is_pasted_below_it(later, expected):
     assert outcome(STOPPED + later) == expected
+
+
+@pytest.mark.parametrize("error", ["OddError: the helper failed:", 'OddError: \n"""'])
+def test_a_requests_error_may_quote_a_traceback(error):
+    failed = stack(error, "uvicorn/protocols/http/h11_impl.py run_asgi")
+    quoted = stack(FATAL, "vllm/helper.py work")
+    assert (
+        outcome(f"{SERVING}ERROR:    Exception in ASGI application\n{failed}{quoted}") == "healthy"
+    )

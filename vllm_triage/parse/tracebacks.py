@@ -237,10 +237,11 @@ class OpenIncident:
         if self.incident.level is not None or self.style == "group" or text.startswith("  "):
             return True
         heading = heading_of(self.incident.heading)
-        if heading and heading.reach in ("clean-up", "background", "request"):
-            # The program goes on after these, and may print a line of its own and then die.
-            return False
+        is_outlived = heading and heading.reach in ("clean-up", "background", "request")
         last = self.link.message_lines[-1].rstrip()
+        if is_outlived and len(self.link.message_lines) > 1 and last.endswith(":"):
+            # The program went on, printed a line of its own, and then died.
+            return False
         quoted = any("raised in subprocess" in line for line in self.link.message_lines[:1])
         return last.endswith((":", '"""')) or (quoted and len(self.link.message_lines) < 20)
 
