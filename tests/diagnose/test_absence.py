@@ -228,3 +228,15 @@ def test_what_python_ignores_at_exit_does_not_hide_the_error_that_a_script_print
         in last_run(OFFLINE + bar(0) + printed + bar(0) + ignored).root_cause.message
     )
     assert last_run(OFFLINE + bar(0) + ignored).outcome == "healthy"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ConnectionResetError: [Errno 104] Connection reset by peer",
+        "aiohttp.client_exceptions.ClientPayloadError: Response payload is not completed",
+    ],
+)
+def test_a_benchmark_whose_connection_breaks_shows_the_server_gone(error):
+    broken = stack(error, "vllm/benchmarks/lib/endpoint_request_func.py send")
+    assert verdict(SERVING + broken) == ("runtime_crash", GONE)

@@ -91,3 +91,8 @@ def test_a_requests_error_may_quote_a_traceback(error):
     assert (
         outcome(f"{SERVING}ERROR:    Exception in ASGI application\n{failed}{quoted}") == "healthy"
     )
+
+
+def test_an_ignored_error_may_show_the_programs_top_frame():
+    ignored = IGNORED + stack("RuntimeError: generator ignored GeneratorExit", MAIN)
+    assert outcome(UNDER_WAY + ignored) == "healthy"

@@ -215,6 +215,9 @@ def _own_heading(incident: Incident, frames: Sequence[list[Frame]]) -> Heading |
     heading = heading_of(incident.heading)
     if heading is None or incident.level or heading.reach in ("process", "warning"):
         return heading
+    if heading.reach == "clean-up" and len(frames[-1]) == 1:
+        # For an ignored error without frames, Python shows the one that happens to run.
+        return heading
     return None if heading.is_generic and _begins_at_the_top(incident, frames) else heading
 
 
