@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vllm_triage.classify.readiness import Readiness
 from vllm_triage.classify.record import OF_THE_DEVICE, Failure
-from vllm_triage.classify.stops import OF_A_STOP, Stops, is_of_unfinished_work
+from vllm_triage.classify.stops import Stops, is_no_effect_of_a_stop, is_of_unfinished_work
 from vllm_triage.model import Phase, Sequel
 from vllm_triage.parse.endings import ended_by, is_bad
 from vllm_triage.parse.origin import file_of
@@ -135,12 +135,12 @@ class Sequels:
         if self._ended_badly:
             return "died"
         ended_a_batch = self._stops.is_script and part.mid_batch and is_of_unfinished_work(failure)
-        if ended_a_batch or _broke_a_servers_engine(failure):
-            # What has died often hangs until it is stopped, so a stop excuses neither.
-            return "died" if part.stop else "silence"
+        # What has died often hangs until it is stopped, so a stop excuses neither.
+        may_hang = ended_a_batch or _broke_a_servers_engine(failure)
         # A script's engine stops in good order also when the script has died.
         has_returned = self._ending.exit_code == 0 or (part.stop and incident.level)
-        if self._stops.was_asked or (self._stops.is_script and has_returned):
+        is_stopped = self._stops.was_asked or (self._stops.is_script and has_returned)
+        if is_stopped and not may_hang:
             return "stopped"
         return "died" if part.stop else "silence"
 
@@ -194,8 +194,7 @@ def _may_be_caught(failure: Failure) -> bool:
 
 def _is_vllms_own_end(failure: Failure) -> bool:
     record = failure.record
-    is_own = record.voice == "cause" and record.kind.name not in OF_A_STOP
-    return is_own and record.is_vllms and record.is_final
+    return is_no_effect_of_a_stop(record) and record.is_vllms and record.is_final
 
 
 def _lost_its_heading(failure: Failure) -> bool:

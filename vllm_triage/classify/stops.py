@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vllm_triage.classify.record import OF_THE_DEVICE, Failure
+from vllm_triage.classify.record import OF_THE_DEVICE, Failure, Record
 from vllm_triage.parse.endings import REQUESTED, ended_by
 from vllm_triage.parse.landmarks import calls_llm
 from vllm_triage.parse.types import Ending, ParsedProcess, ParsedRun
@@ -14,7 +14,7 @@ _STOP_RACE_SECONDS = 2
 _LONGEST_STOP_SECONDS = 660
 # A stop closes sockets and takes objects away, but it causes none of these.
 _NEVER_OF_A_STOP = (*OF_THE_DEVICE, "host-memory", "import", "refusal")
-OF_A_STOP = ("interruption", "peer-lost", "collective", "errno")
+_OF_A_STOP = ("interruption", "peer-lost", "collective", "errno")
 
 
 class Stops:
@@ -70,7 +70,7 @@ class Stops:
         return record.is_interruption and is_own and record.reach != "clean-up"
 
     def _is_stopping(self, failure: Failure, fault: Failure | None, *, stopped: bool) -> bool:
-        """`fault` is the last error that the engine or a worker logged before any stop."""
+        """`fault` is the last error that the engine or a worker logged outside a stop."""
         record, incident, chain = failure.record, failure.incident, failure.chain
         if incident.ending and incident.ending.reason == "oom-kill":
             return False
@@ -106,7 +106,7 @@ class Stops:
         kind = failure.record.kind.name
         # A notebook runs its next cell after an interrupt, and a job its next script.
         is_scripts = self.is_script or any(map(calls_llm, failure.chain.origin.frames))
-        is_next_call = is_scripts and _ends_a_call(failure) and kind not in OF_A_STOP
+        is_next_call = is_scripts and _ends_a_call(failure) and kind not in _OF_A_STOP
         return kind in _NEVER_OF_A_STOP or failure.chain.is_deadline or is_next_call
 
 
@@ -122,7 +122,7 @@ def is_of_unfinished_work(failure: Failure) -> bool:
     record, origin = failure.record, failure.chain.origin
     if origin.at_exit or record.reach in ("clean-up", "background"):
         return False
-    is_raw_error = failure.incident.level is None and record.kind.name not in OF_A_STOP
+    is_raw_error = failure.incident.level is None and record.kind.name not in _OF_A_STOP
     if failure.part.mid_batch:
         return is_raw_error or record.tells_of_death
     return is_raw_error and origin.phase == "serving"
@@ -134,11 +134,14 @@ def _may_race_a_stop(failure: Failure) -> bool:
     return failure.record.voice == "echo" and not (was_killed or _quotes_a_fault(failure))
 
 
+def is_no_effect_of_a_stop(record: Record) -> bool:
+    return record.voice == "cause" and record.kind.name not in _OF_A_STOP
+
+
 def _is_an_engines_fault(failure: Failure) -> bool:
     record, incident = failure.record, failure.incident
-    is_own = record.voice == "cause" and record.kind.name not in OF_A_STOP
     is_logged = incident.level == "ERROR" and record.reach != "request"
-    return is_own and is_logged and record.owner in ("engine", "worker")
+    return is_no_effect_of_a_stop(record) and is_logged and record.owner in ("engine", "worker")
 
 
 def _is_soon_after(notice: Failure, fault: Failure) -> bool:
@@ -154,7 +157,7 @@ def _shows_a_lost_child(failure: Failure) -> bool:
 
 
 def _quotes_a_fault(failure: Failure) -> bool:
-    return bool(failure.chain.carried_text) and failure.record.kind.name not in OF_A_STOP
+    return bool(failure.chain.carried_text) and failure.record.kind.name not in _OF_A_STOP
 
 
 def _follows_ctrl_c(failure: Failure) -> bool:

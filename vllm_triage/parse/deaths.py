@@ -158,11 +158,12 @@ _DEATHS = (
         "notice",
     ),
 )
-_ANY_DEATH = Literals(literal for death in _DEATHS for literal in death.literals)
+_OF_DEATHS = tuple(literal for death in _DEATHS for literal in death.literals)
+_ANY_DEATH = Literals(_OF_DEATHS)
 # vLLM logs these beside a fatal error, at a low level. They count only where the error is missing.
 _OMENS = ("of failed execution", "failed (engine dead)")
 _OMEN = r"(?:Writing input|Failed to pickle inputs) of failed execution|Request \S+ failed \(engine"
-DEATH_LITERALS = (*(literal for death in _DEATHS for literal in death.literals), *_OMENS)
+DEATH_LITERALS = (*_OF_DEATHS, *_OMENS)
 
 
 def is_omen(text: str) -> bool:

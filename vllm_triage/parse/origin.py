@@ -32,6 +32,7 @@ class Heading(NamedTuple):
     yields: bool = False
     # Other programs print it too.
     is_generic: bool = False
+    builds_engine: bool = False
 
 
 # Hydra, which starts many trainers, prints the last traceback itself, without its top frames.
@@ -43,7 +44,9 @@ _HEADINGS = (
     Heading(r"--- Logging error", "clean-up", yields=True, is_generic=True),
     Heading(r"\w{0,30}EngineCore\w{0,10} encountered a fatal|Engine background task failed", "process", "serving", "engine"),
     Heading(r"Dumping (?:input data|scheduler (?:output|stats))", "loop", "serving", "engine"),
-    Heading(r"EngineCore (?:failed to start|hit an exception)", "process", role="engine"),
+    Heading(r"EngineCore failed to start", "process", role="engine", builds_engine=True),
+    Heading(r"EngineCore hit an exception", "process", role="engine"),
+    Heading(r"WorkerProc failed to start", "process", role="worker", builds_engine=True),
     Heading(r"(?:Ray)?WorkerProc failed", "process", role="worker"),
     Heading(r"Process [\w-]+:$", "process", is_generic=True),
     # Ray says so of a task's error that nobody was left to fetch.
@@ -86,7 +89,6 @@ _OF_A_RUNNING_ENGINE = (
     r"EngineDeadError|(?:RPC call to (?:execute_model|sample_tokens)|Engine iteration) timed out"
     r"|Call to (?:sleep|wake_up) method failed"
 )
-_OF_A_START = r"^(?:EngineCore|WorkerProc) failed to start"
 _OF_A_STEP = "Error in model execution"
 _CLIENT_CODE = r"vllm/benchmarks/(?:serve|lib)|benchmark_serving|cli/(?:openai|benchmark/serve)"
 _CLIENT_PACKAGES = ("openai", "anthropic", "litellm")
@@ -153,7 +155,8 @@ def _read(incident: Incident) -> Origin:
         line for link in incident.links for line in (link.type or "", *link.message_lines[:3])
     )
     marks = read_landmarks(stack)
-    heading = _own_heading(incident, frames) or _lost_heading(incident, stack)
+    above = "" if _has_anothers_heading(incident, frames) else incident.heading
+    heading = heading_of(above) or _lost_heading(incident, stack)
     place = place_of(incident.where)
     runs_at_exit = bool(stack) and stack[0].function in _EXIT_HOOKS
     caught_aside = _is_whole(incident) and is_side_work(frames[-1])
@@ -163,7 +166,7 @@ def _read(incident: Incident) -> Origin:
     reach = "loop" if reach in (None, "request") and _gives_up(incident) else reach
     is_printed = words.startswith(_ONLY_PRINTED)
     reach = "logged" if is_printed else reach or ("logged" if caught_aside else None)
-    from_top = not is_printed and _is_from_top(incident, heading, frames, marks)
+    from_top = not is_printed and _is_from_top(incident, above, frames, marks)
     program = _program_of(incident, stack, words, from_top)
     phase = (heading and heading.phase) or marks.phase
     is_guess = marks.is_guess and not (heading and heading.phase)
@@ -185,7 +188,7 @@ def _read(incident: Incident) -> Origin:
         phase,
         phase_is_guess=is_guess,
         names_vllm=_names_vllm(incident, program, stack),
-        builds_engine=marks.builds_engine or bool(re.search(_OF_A_START, incident.heading)),
+        builds_engine=marks.builds_engine or bool(heading and heading.builds_engine),
         ends_front_end=incident.ends_front_end or (from_top and program == "vllm"),
         in_request="request" in (marks.reach, place.reach),
         at_exit=_is_at_exit(incident, frames),
@@ -210,25 +213,25 @@ def _gives_up(incident: Incident) -> bool:
     return re.match(_GIVES_UP, f"{file_of(incident.where)} {incident.heading}") is not None
 
 
-def _own_heading(incident: Incident, frames: Sequence[list[Frame]]) -> Heading | None:
+def _has_anothers_heading(incident: Incident, frames: Sequence[list[Frame]]) -> bool:
     """Above a raw traceback, a line may be any program's. No handler's stack begins at the top."""
-    heading = heading_of(incident.heading)
-    if heading is None or incident.level or heading.reach in ("process", "warning"):
-        return heading
+    heading = None if incident.level else heading_of(incident.heading)
+    if heading is None or heading.reach in ("process", "warning"):
+        return False
     if heading.reach == "clean-up" and len(frames[-1]) == 1:
         # For an ignored error without frames, Python shows the one that happens to run.
-        return heading
-    return None if heading.is_generic and _begins_at_the_top(incident, frames) else heading
+        return False
+    return heading.is_generic and _begins_at_the_top(incident, frames)
 
 
 def _is_from_top(
-    incident: Incident, heading: Heading | None, frames: Sequence[list[Frame]], marks: Landmark
+    incident: Incident, above: str, frames: Sequence[list[Frame]], marks: Landmark
 ) -> bool:
     """Nothing caught it: Python printed it as the program ended."""
     if incident.form != "traceback" or incident.level or marks.role:
         return False
-    if heading or (incident.heading and not heading_of(incident.heading)):
-        return incident.heading.startswith(_ENDS_HYDRA_JOB)
+    if above:
+        return above.startswith(_ENDS_HYDRA_JOB)
     return _begins_at_the_top(incident, frames)
 
 
