@@ -50,6 +50,22 @@ def test_a_refusal_that_is_sent_the_same_way_is_not(client):
     assert outcome(in_request("ValueError: Prompt is too long", client)) == "healthy"
 
 
+def test_the_first_engine_in_its_own_process_survives_only_refusals():
+    relayed = f"{CLIENTS[1]} raise request_output"
+    assert outcome(in_request("KeyError: 7", relayed)) == "runtime_crash"
+    assert outcome(in_request("json.decoder.JSONDecodeError: no", relayed)) == "healthy"
+    assert outcome(in_request("KeyError: 7", CLIENTS[1])) == "healthy"
+
+
+def test_a_sent_error_is_in_doubt_until_the_release_that_wraps_deaths():
+    frames = stack("KeyError: 7", ASGI, f"{CLIENTS[0]} raise request_output")
+    pasted = f"ERROR:    Exception in ASGI application\n{frames}"
+    run = last_run(f"vLLM Version: 0.6.3\n\n{pasted}")
+    assert (run.outcome, run.root_cause.confidence) == ("runtime_crash", "low")
+    assert outcome(f"vLLM Version: 0.6.3\n\n{pasted}{ANSWERED}") == "healthy"
+    assert outcome(f"vLLM Version: 0.6.4\n\n{pasted}") == "healthy"
+
+
 def test_a_connection_that_the_request_itself_lost_is_not():
     error = "ConnectionResetError: [Errno 104] Connection reset by peer"
     assert outcome(in_request(error, CLIENTS[0], "vllm/connections.py get_bytes")) == "healthy"

@@ -8,6 +8,7 @@ from vllm_triage.classify import lines
 from vllm_triage.classify.absence import Absence, absence_of, lacks_engines_stop
 from vllm_triage.classify.chain import Chain
 from vllm_triage.classify.owners import owner_of
+from vllm_triage.classify.reach import reach_of, was_raised_to_a_script
 from vllm_triage.classify.readiness import Readiness
 from vllm_triage.classify.record import Failure, Record, Voice
 from vllm_triage.classify.sequels import Sequels
@@ -16,14 +17,10 @@ from vllm_triage.classify.strays import telling_stray
 from vllm_triage.launch.options import DEFAULT_PORT
 from vllm_triage.library.matcher import Matched, Matcher
 from vllm_triage.library.situation import Situation
-from vllm_triage.model import Reach
 from vllm_triage.parse.authors import author_of
-from vllm_triage.parse.landmarks import ends_at_engines_client, shows_a_server
 from vllm_triage.parse.origin import origin_of
 from vllm_triage.parse.types import Ending, Incident, Origin, ParsedRun
 from vllm_triage.read.header import seconds_of
-
-_OF_THE_WORKERS = ("collective", "peer-lost", "child-killed")
 
 
 class Classified(NamedTuple):
@@ -87,7 +84,7 @@ def classify(
 def _record_of(chain: Chain) -> Record:
     """All that the failure itself says. Its sequel, and whether it came in a stop, follow."""
     origin, part = chain.origin, chain.part
-    reach = _reach_of(chain)
+    reach = reach_of(chain)
     # An engine that catches a worker's error, and hands it to the caller, has lost nothing.
     is_handed_on = reach == "call" and chain.phase == "serving" and chain.carried_text is not None
     proves = any(matched.signature.proves_death for matched in chain.echoes.values())
@@ -110,54 +107,12 @@ def _record_of(chain: Chain) -> Record:
     )
 
 
-def _reach_of(chain: Chain) -> Reach:
-    if _was_refused(chain):
-        return "request"
-    origin = chain.origin
-    if origin.reach == "request" and _was_sent_by_a_step(chain):
-        return "loop"
-    # Only the frames that were cut off would say who caught it, if anyone did.
-    is_guess = origin.reach == "request" and chain.incident.links[-1].lacks_top
-    return "logged" if is_guess and _may_be_uncaught(chain) else origin.reach
-
-
-def _was_sent_by_a_step(chain: Chain) -> bool:
-    """An engine sends back a request that it refuses in the same way, but runs no worker for it."""
-    is_workers = chain.kind.name in _OF_THE_WORKERS or chain.is_deadline
-    return is_workers and ends_at_engines_client(chain.origin.frames[chain.telling])
-
-
-def _may_be_uncaught(chain: Chain) -> bool:
-    """vLLM logs what it catches. Only uvicorn prints a request's error as Python would."""
-    if _was_raised_to_a_script(chain):
-        return True
-    if chain.incident.level or chain.owner == "front-end":
-        return False
-    is_served = chain.part.answers_http or any(map(shows_a_server, chain.origin.frames))
-    return chain.owner == "engine" or not is_served
-
-
 def _is_known_harmless(chain: Chain) -> bool:
     matched = chain.harmless_match
     if matched is None:
         return False
     fails_a_request = matched.signature.category is not None
-    return not (fails_a_request and _was_raised_to_a_script(chain))
-
-
-def _was_raised_to_a_script(chain: Chain) -> bool:
-    """What fails only one request of a server may end a script."""
-    is_script = chain.part.shows_start and not chain.part.answers_http
-    return is_script and chain.incident.level is None and chain.phase == "serving"
-
-
-def _was_refused(chain: Chain) -> bool:
-    """The V0 engine's fatal errors are answered with 400 too, so its frames must be absent."""
-    origin = chain.origin
-    if not chain.incident.precedes_4xx or chain.incident.form not in ("traceback", "lone"):
-        return False
-    is_engines = origin.runs_model or origin.reach == "loop" or chain.owner in ("engine", "worker")
-    return not (is_engines or origin.ends_front_end or chain.echoes)
+    return not (fails_a_request and was_raised_to_a_script(chain))
 
 
 def _ended_a_batch(chain: Chain) -> bool:

@@ -89,7 +89,6 @@ _OF_A_RUNNING_ENGINE = (
     r"EngineDeadError|(?:RPC call to (?:execute_model|sample_tokens)|Engine iteration) timed out"
     r"|Call to (?:sleep|wake_up) method failed"
 )
-_OF_A_BROKEN_ENGINE = "Error in model execution|No heartbeat received"
 _CLIENT_CODE = r"vllm/benchmarks/(?:serve|lib)|benchmark_serving|cli/(?:openai|benchmark/serve)"
 _CLIENT_PACKAGES = ("openai", "anthropic", "litellm")
 _CLIENT_WORDS = (
@@ -161,8 +160,6 @@ def _read(incident: Incident) -> Origin:
     runs_at_exit = bool(stack) and stack[0].function in _EXIT_HOOKS
     caught_aside = _is_whole(incident) and is_side_work(frames[-1])
     reach = "clean-up" if runs_at_exit else marks.reach or place.reach
-    # The V0 engine hands its fatal error to each open request, without its frames.
-    reach = "loop" if reach == "request" and re.search(_OF_A_BROKEN_ENGINE, words) else reach
     reach = "loop" if reach in (None, "request") and _gives_up(incident) else reach
     is_printed = words.startswith(_ONLY_PRINTED)
     reach = "logged" if is_printed else reach or ("logged" if caught_aside else None)
