@@ -13,6 +13,8 @@ from vllm_triage.privacy.report_fields import map_strings
 CASES = [
     ("Received request 1: prompt: 'it\\'s me', params: X", "Received request 1: prompt: '<removed>', params: X"),
     ('Request 1 details: prompt: "it\'s", prompt_token_ids: [1, 2], x', 'Request 1 details: prompt: "<removed>", prompt_token_ids: [<removed>], x'),
+    ('generated response output="Hi" finish_reason="stop"', 'generated response output="<removed>" finish_reason="stop"'),
+    ('generated response stream=true output="Hi"', 'generated response stream=true output="<removed>"'),
     ("Generated response 1: output: 'Hi', output_token_ids: (5, 6)", "Generated response 1: output: '<removed>', output_token_ids: (<removed>)"),
     ("Prompt: 'a', Generated text: ' b'", "Prompt: '<removed>', Generated text: '<removed>'"),
     ("Prompt: my question\n\ngoes on\nKilled", "Prompt: <removed>\n\n<removed>\nKilled"),

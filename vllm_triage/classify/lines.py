@@ -116,7 +116,9 @@ def _error_records(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incid
         is_late = line.after_ready or (not part.shows_start and (in_request or part.ready))
         if not is_late or (heading and not in_request):
             continue
-        record = records.get(key := (line.process, line.where, line.stamp, line.served_at))
+        # Python's records may have several lines, and the Rust front end's have one.
+        whole = line.text if line.process.identity.is_rust else None
+        record = records.get(key := (line.process, line.where, line.stamp, line.served_at, whole))
         if record is None:
             records[key] = _record(line)
         elif line.text[:20] == record.heading[:20]:

@@ -64,6 +64,10 @@ class Readiness:
 
 def _ends_as_if_ready(part: ParsedRun, release: tuple[int, int, int]) -> bool:
     known = part.facts
+    if facts.RUST_FRONT_END in known:
+        # It logs on stderr, so on stdout the engine has the last word.
+        is_heard = any(process.identity.is_rust for process in part.processes.values())
+        return part.phase == "http" and not is_heard
     if part.is_server:
         # uvicorn says on stderr that it is up, so on stdout the routes are the last word.
         return facts.ROUTES_LISTED in known and facts.UVICORN_HEARD not in known
@@ -76,7 +80,9 @@ def _ends_as_if_ready(part: ParsedRun, release: tuple[int, int, int]) -> bool:
 def _was_cut(origins: Sequence[Origin], part: ParsedRun) -> bool:
     """Only vLLM's HTTP server logs a signal, so the lines that end the start were left out."""
     may_end_a_start = (o.reach == "process" and o.phase != "serving" for o in origins)
-    return bool(part.signalled_stop) and "http" not in part.phases and not any(may_end_a_start)
+    # The Rust front end runs, and logs a signal, from the start.
+    is_of_http = part.signalled_stop is not None and facts.RUST_FRONT_END not in part.facts
+    return is_of_http and "http" not in part.phases and not any(may_end_a_start)
 
 
 def _shows_use(origins: Sequence[Origin], part: ParsedRun) -> bool:

@@ -153,12 +153,14 @@ def _launch_evidence(
     richest = max(launches, key=lambda e: (bool(e.argv), bool(e.logged_arguments), bool(e.pasted)))
     is_server = facts.IN_SERVER in known or any(part.is_server for part in parts)
     in_script = facts.IN_SCRIPT in known or any("arguments" in part.openings for part in parts)
+    chose_rust = facts.RUST_FRONT_END in known and facts.RUST_IS_REQUIRED not in known
     orchestrators = (*(launch.orchestrator for launch in launches), surroundings.orchestrator)
     return replace(
         richest,
         model=known.get(facts.MODEL),
         version=known.get(facts.VERSION),
         parallel_sizes={as_flag(s.name): n for s in _PARALLEL_SIZES if (n := known.get(s))},
+        implied_variables={"VLLM_USE_RUST_FRONTEND": "1"} if chose_rust else {},
         offline=not is_server and (in_script or any("engine" in p.openings for p in parts)),
         orchestrator=next(filter(None, orchestrators), None),
     )

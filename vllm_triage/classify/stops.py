@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from vllm_triage.classify.record import OF_THE_DEVICE, Failure, Record
 from vllm_triage.parse.endings import REQUESTED, ended_by
-from vllm_triage.parse.landmarks import calls_llm
+from vllm_triage.parse.landmarks import calls_llm, watches_servers
 from vllm_triage.parse.types import Ending, ParsedProcess, ParsedRun
 from vllm_triage.read.header import seconds_between, seconds_of, signed_seconds
 
 # A stop reaches every process at once, so a child's death can be logged just before it.
 _STOP_RACE_SECONDS = 2
+# A front end that waits for its engine first logs its own signal within this time.
+_LATEST_SIGNAL_SECONDS = 30
 # No shutdown lasts this long.
 _LONGEST_STOP_SECONDS = 660
 # A stop closes sockets and takes objects away, but it causes none of these.
@@ -75,8 +77,8 @@ class Stops:
         if incident.ending and incident.ending.reason == "oom-kill":
             return False
         is_crash = record.voice == "cause" and record.is_final and record.is_vllms
-        is_crash &= incident.form == "traceback" and not chain.origin.at_exit
-        if _is_of_another_launch(failure):
+        is_crash &= incident.form in ("traceback", "exit") and not chain.origin.at_exit
+        if _is_of_another_launch(failure) or _is_death_despite_a_signal(failure):
             return False
         if stopped or (incident.after_stop and self.was_asked):
             return not ((is_crash or failure.ends_script) and self._is_beyond_a_stop(failure))
@@ -179,6 +181,18 @@ def _is_of_another_launch(failure: Failure) -> bool:
     ready = part.ready and part.ready.stamp
     is_early = (signed_seconds(ready, incident.stamp) or 0) < -_LONGEST_STOP_SECONDS
     return is_late or is_early or _replaces_a_process(incident.process, part)
+
+
+def _is_death_despite_a_signal(failure: Failure) -> bool:
+    incident, stop = failure.incident, failure.part.signalled_stop
+    if not (stop and failure.record.tells_of_death):
+        return False
+    if any(map(watches_servers, failure.chain.origin.frames)):
+        # The signal is the launcher's own, and stderr alone lacks the record that says so.
+        return True
+    # The gRPC server outlives its engine, until somebody stops it.
+    delay = seconds_between(incident.stamp, stop.stamp) if incident.level else None
+    return (delay or 0) > _LATEST_SIGNAL_SECONDS
 
 
 def _replaces_a_process(process: ParsedProcess, part: ParsedRun) -> bool:

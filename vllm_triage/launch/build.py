@@ -270,6 +270,7 @@ def build_launch(evidence: LaunchEvidence, release: Release) -> Launch:
         launch._script = other_program(evidence.argv)
     elif own is None:
         launch._paste_unused = bool(evidence.pasted)
+        launch._inherited = dict(evidence.implied_variables)
     if (evidence.argv or evidence.environ) and not (own and own.starter.container):
         _inherit(launch, evidence.environ)
     if own:

@@ -9,7 +9,8 @@ from vllm_triage.parse.types import Incident, ParsedProcess, ParsedRun
 
 def author_of(incident: Incident, run: ParsedRun) -> ParsedProcess:
     own = incident.process
-    named = [process for process in run.processes.values() if process.pid is not None]
+    is_rusts = incident.form == "exit"
+    named = [p for p in run.processes.values() if p.pid and p.identity.is_rust == is_rusts]
     if own.name != UNPREFIXED or incident.level is not None or not named:
         return own
     if heading := re.fullmatch(r"Process ([\w-]{1,60}):", incident.heading):

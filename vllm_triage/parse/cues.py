@@ -52,6 +52,8 @@ CUES = (
     Cue("Connected to Ray cluster", mark="driver"),
     Cue("vLLM API server version", f"version {_VERSION}", "config", "banner", True, True),
     Cue("vLLM server version", rf"version {_VERSION}(?:, serving model (?P<model>\S+))?", "config", "banner", True, True),
+    Cue("vLLM gRPC server version", f"version {_VERSION}", "config", "banner", True, True),
+    Cue("starting managed Python headless", "^starting", "config", "banner", True, True),
     Cue("vLLM batch processing API version", f"version {_VERSION}", "config", "banner", vllm=True),
     # The logo's block characters come out in many encodings, so they are not spelled here.
     Cue(" version ", rf"^[^A-Za-z]{{6,}}(?:[^\x00-\x7f]|\?| ) *version {_VERSION}$", "config", "banner", True, rarer_literal="  version "),
@@ -62,6 +64,8 @@ CUES = (
     Cue("LLM engine with config: ", "Initializing an (?P<ancient>)", "engine", "engine", vllm=True),
     Cue("Launching vLLM (v", rf"\(v{_VERSION}\) headless(?P<headless>)(?P<workers_only>)", server=True, vllm=True),
     Cue("in headless mode, ", r"^Launching \d+ data parallel(?P<headless>)", server=True, vllm=True, wakes=False),
+    _startup("Frontend selection: ", "frontend=rust (?P<rust_front_end>)(?:mode=required(?P<rust_is_required>))?"),
+    _startup("Launching Rust frontend: ", "(?P<rust_front_end>)"),
     # A crash dump repeats the configuration line.
     Cue("LLM engine (v", rf"^(?:Dumping input data for )?(?P<engine>V[01]) LLM engine \(v{_VERSION}\)"),
     Cue("libtorch_hip", "(?P<signs_of_rocm>)"),
@@ -121,6 +125,7 @@ CUES = (
     Cue("Waiting for application startup", "(?P<uvicorn_heard>)", wakes=False),
     Cue("Application startup complete", "(?P<uvicorn_heard>)", mark="ready"),
     Cue("OpenAI server", r"starting OpenAI server|server is ready to accept", mark="ready"),
+    Cue("vLLM gRPC server started on", mark="ready", server=True, vllm=True),
     Cue("Processed prompts", r"Processed prompts: +\d", mark="batch", vllm=True),
     Cue("Running batch: ", r"^Running batch: +\d+% Completed", mark="batch"),
     Cue("Reading batch from ", "^Reading", mark="in-use", wakes=False),
@@ -145,6 +150,8 @@ CUES = (
     Cue("^C", r"(?:^|\])\^C", mark="ctrl-c"),
     Cue("API server: shutdown triggered", mark="signalled"),
     Cue("Gracefully stopping http server", mark="signalled"),
+    Cue("received shutdown signal (", r"^received shutdown signal \((?:(?P<stop_signal>SIGTERM)|Ctrl-C)\), shutting", mark="signalled"),
+    Cue("Shutting down vLLM gRPC server", mark="signalled"),
     Cue("trigger received signal=", r"signal=(?P<stop_signal>SIG[A-Z]+)", mark="stop"),
     Cue("Shutdown initiated (", mark="stop"),
     Cue("Shutting down", r"^INFO: +Shutting down$", mark="http-stop"),
@@ -158,6 +165,7 @@ CUES = (
     Cue("TCPStore server has shut down too early", mark="closing"),
     Cue("curl: (7) ", r"^curl: \(7\) Failed to connect to ", mark="unreachable"),
     Cue("Application shutdown complete", mark="ended"),
+    Cue("AsyncLLM engine stopped", mark="ended"),
     Cue("Finished server process", r"process(?: \[(?P<uvicorn_pid>\d+))?", mark="ended"),
 )  # fmt: skip
 # What only an exception's message or frames give away.

@@ -142,6 +142,15 @@ _DEATHS = (
         r"(?:A worker died or was killed|The node with .{1,300} has been marked dead)",
         "notice",
     ),
+    Death(("process failed with error: ",), r"^process failed with error: ", "exit"),
+    Death(
+        ("not implemented in Rust frontend yet",),
+        r"^(?:The following arguments are|error: invalid value .{1,300}: argument is) not implem",
+        "exit",
+    ),
+    # The Rust front end has lost its engine, and does not look for it again.
+    Death(("output dispatcher exiting",), r"^output dispatcher exiting with error", "notice"),
+    Death(("signal from EngineCore failed",), r"^vLLM shutdown signal from EngineCore", "notice"),
     Death(("Engine iteration timed out",), r"Engine iteration timed out\. This", "notice"),
     Death(("attempting to bind",), r"^ERROR: +\[Errno \d+\] error while attempting", "launcher"),
     Death(("Fatal Python error",), rf"{_START}Fatal Python error: ", "native"),
@@ -167,6 +176,8 @@ _DEATHS = (
         "notice",
     ),
 )
+# The Rust front end's first releases print their error as any program might.
+_BARE_EXIT = Death(("Error: ",), "", "exit")
 _OF_DEATHS = tuple(literal for death in _DEATHS for literal in death.literals)
 _ANY_DEATH = Literals(_OF_DEATHS)
 # vLLM logs these beside a fatal error, at a low level. They count only where the error is missing.
@@ -179,7 +190,9 @@ def is_omen(text: str) -> bool:
     return text.startswith(("Writing", "Failed", "Request")) and re.match(_OMEN, text) is not None
 
 
-def find_death(text: str) -> tuple[Death, str] | None:
+def find_death(text: str, *, starts_rust: bool = False) -> tuple[Death, str] | None:
+    if starts_rust and text.startswith(_BARE_EXIT.literals):
+        return _BARE_EXIT, text
     for death in _DEATHS if _ANY_DEATH.found_in(text) else ():
         possible = any(map(text.__contains__, death.literals))
         if possible and (found := re.search(death.pattern, text[:2_000])):

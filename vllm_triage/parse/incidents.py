@@ -21,6 +21,8 @@ class OpenIncidents:
         self, fast_lines: dict[str, list[str]], on_close: Callable[[Incident], None]
     ) -> None:
         self.by_slot: dict[Slot, OpenIncident] = {}
+        # That of the Rust front end's last error, whose further lines bear no prefix.
+        self.exit_slot: Slot | None = None
         self._fast_lines = fast_lines
         self._on_close = on_close
 
@@ -32,9 +34,12 @@ class OpenIncidents:
         if len(self.by_slot) >= limits.OPEN_TRACEBACKS:
             self.close(next(iter(self.by_slot)))
         self.by_slot[slot] = opened
+        if opened.incident.form == "exit":
+            self.exit_slot = slot
 
     def close(self, slot: Slot, *, at_end: bool = False) -> None:
         if opened := self.by_slot.pop(slot, None):
+            self.exit_slot = None if slot == self.exit_slot else self.exit_slot
             self.leave_fast_lane(opened)
             opened.trim()
             opened.complete()

@@ -169,6 +169,11 @@ def calls_llm(frames: Sequence[Frame]) -> bool:
     return bool(_present([_SCRIPTS_CALL], frames))
 
 
+def watches_servers(frames: Sequence[Frame]) -> bool:
+    """The launcher of several API servers, or of the Rust front end, waits there."""
+    return bool(_present([Landmark("wait_for_completion_or_failure")], frames))
+
+
 def ends_at_engines_client(frames: Sequence[Frame]) -> bool:
     """An error that engine V0 sends from its own process is raised anew there, without frames."""
     return bool(_present([_AWAITS_THE_ENGINE], frames[-1:]))

@@ -21,6 +21,8 @@ class LaunchEvidence:
     model: str | None = None
     version: str | None = None
     parallel_sizes: dict[str, int] = field(default_factory=dict)
+    # vLLM logs no variables, but what it does may show one.
+    implied_variables: dict[str, str] = field(default_factory=dict)
     # A script that calls `LLM()`, not a server.
     offline: bool = False
     orchestrator: str | None = None

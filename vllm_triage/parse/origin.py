@@ -269,7 +269,7 @@ def _is_whole(incident: Incident) -> bool:
 def _program_of(incident: Incident, stack: Sequence[Frame], words: str, from_top: bool) -> Program:
     if incident.form == "build":
         return "installer"
-    if incident.level is not None or is_vllm_heading(incident.heading):
+    if incident.level is not None or incident.form == "exit" or is_vllm_heading(incident.heading):
         return "vllm"
     # Every `vllm` command imports the clients, and sets up their arguments.
     called = (frame for frame in stack if not frame.statement.startswith(("import ", "from ")))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from vllm_triage import limits
-from vllm_triage.parse import routine
+from vllm_triage.parse import answers, routine
 from vllm_triage.parse.endings import read_ending
 from vllm_triage.parse.incidents import SWEEP_LINES, is_incident
 from vllm_triage.parse.origin import origin_of
@@ -106,7 +106,7 @@ class LogParser:
 
     @property
     def answer_literals(self) -> Sequence[bytes]:
-        return routine.ANSWER_LITERALS
+        return answers.ANSWER_LITERALS
 
     def take_repeated(self) -> Repeated | None:
         repeated, self._shared.repeated = self._shared.repeated, None

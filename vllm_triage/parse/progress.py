@@ -147,7 +147,7 @@ def apply_cue(
     if cue.mark in OPENINGS:
         _open(run, cue, text, process, here)
     elif not _is_other_app(run, cue, process):
-        if _shows_ready(run, cue):
+        if _shows_ready(run, cue, process):
             was_ready = run.ready is not None and not run.is_ready_as_script
             mark_ready(run, here)
             run.is_ready_as_script = cue.mark == "loaded" and not (run.is_server or was_ready)
@@ -174,16 +174,19 @@ def _begin_warm_up(run: ParsedRun, cue: Cue, here: Milestone) -> None:
         advance(run, "capture", run.phases["kv-cache"])
 
 
-def _shows_ready(run: ParsedRun, cue: Cue) -> bool:
+def _shows_ready(run: ParsedRun, cue: Cue, process: ParsedProcess) -> bool:
     if cue.mark == "loaded":
-        return not run.is_server or facts.HEADLESS in run.facts
+        # `vllm-rs serve` runs a headless engine behind its own server.
+        is_headless = facts.HEADLESS in run.facts and facts.RUST_FRONT_END not in run.facts
+        return is_headless or not run.is_server
     if cue.mark == "trained":
         return _is_told_by_trainer(run)
     if cue.mark == "in-use":
         return run.is_vllm and not run.ended
     if cue.mark in _STOPS:
-        # The tail of a log: what shuts down in good order was up.
-        return not (run.phases or run.incidents.total)
+        # The tail of a log: what shuts down in good order was up. Rust's front end logs a
+        # signal at any time.
+        return not (run.phases or run.incidents.total or process.identity.is_rust)
     # Workers without an engine log nothing after their graphs.
     has_captured = facts.WORKERS_ONLY in run.facts and facts.GRAPHS_CAPTURED in run.facts
     return cue.mark in ("ready", "batch") or has_captured

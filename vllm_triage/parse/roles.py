@@ -26,12 +26,14 @@ class Identity(NamedTuple):
     is_forwarded: bool = False
     # Only torch's `[rank0]:` names it, which the same process leaves out of other lines.
     is_rank_label: bool = False
+    is_rust: bool = False
     rank: int | None = None
 
 
 _NAMES = (
     (r"APIServer$", Identity("front-end", True, serves_http=True)),
     (r"APIServer|ApiServer_", Identity("front-end", True, serves_http=True, has_siblings=True)),
+    (r"RustFrontend", Identity("front-end", True, serves_http=True, is_rust=True)),
     (r"MainProcess", Identity("front-end")),
     (r"\w*EngineCoreActor", Identity("engine", True, has_siblings=True, is_forwarded=True)),
     (r"EngineCore\D*(?P<rank>\d+)?", Identity("engine", True)),

@@ -2,61 +2,67 @@
 
 import re
 
-from vllm_triage.parse import progress
+from vllm_triage import facts
+from vllm_triage.parse import answers, progress
+from vllm_triage.parse.answers import Answer, answer_in
 from vllm_triage.parse.types import ParsedProcess, ParsedRun, Streak, tick
 
 # These quote prompts and answers, in which anything may stand.
-QUOTING = ("Received request ", "Generated response ", "response_body=")
-_REQUEST_STARTS = (*QUOTING, "Added request ", "Aborted request ", "Finished request ")
-_ANSWERED = ("POST /", "200 OK")
-_THROUGHPUT = "Avg prompt throughput"
+_QUOTING_STARTS = ("Received request ", "Generated response ", "response_body=")
+_RUST_QUOTING = "generated response "
+QUOTING = (*_QUOTING_STARTS, _RUST_QUOTING)
+_REQUEST_STARTS = (*_QUOTING_STARTS, "Added request ", "Aborted request ", "Finished request ")
+# The Rust front end shortens the words.
+_THROUGHPUT = "Avg prompt t"
+_NO_TOKENS = r"t(?:hrough)?put: 0\.0 tok(?:en)?s/s,"
+_HAS_REQUESTS = r"\b(?:Running|Waiting|Pending): [1-9]"
 _STANDSTILL = re.compile(
-    r"prompt throughput: 0\.0 tokens/s, Avg generation throughput: 0\.0 tokens/s,"
-    r".{0,200}\b(?:Running|Waiting|Pending): [1-9]"
+    rf"prompt {_NO_TOKENS} Avg generation {_NO_TOKENS}.{{0,200}}{_HAS_REQUESTS}"
 )
-_HEALTHY = ("GET /health ", "200 OK")
-# Another app's routes are its own.
-_ASKED_OF_VLLM = "POST /v1/"
-_ANSWERED_BY_VLLM = (_ASKED_OF_VLLM, "200 OK")
-SERVER_ERROR_LITERALS = (
-    *('HTTP/1.1" 5', 'HTTP/1.0" 5', 'HTTP/1.1\\" 5', 'HTTP/1.1"" 5'),
-    # On a terminal, uvicorn colours the request and the status.
-    '" \x1b[91m5',
-)
-# A failed health check is left out, since it changes which witnesses are wanted.
-ANSWER_LITERALS = (b"POST /", b" HTTP/1.", b' - "')
-# uvicorn's on a Unix socket, and Flask's.
-_OTHER_ACCESS_LINE = re.compile(r'(?:INFO: +|\S+ - - \[[^\]]{1,40}\] )"[A-Z]+ /')
-_SERVER_ERROR = re.compile(r'HTTP/1\.\d" 5\d\d\b')
+# The Rust front end logs it for each server error, also in releases without access lines.
+_RUST_FAILED = "response failed classification=Status code: 5"
 
 
 def witnesses(run: ParsedRun) -> list[tuple[str, ...]]:
     """All that a skipped span must yield besides its last line."""
-    wanted = [_answered(run), (".py:",), (_THROUGHPUT,)]
+    is_rust = facts.RUST_FRONT_END in run.facts
+    words = answers.OF_RUST if is_rust else answers.OF_UVICORN
+    oks = (run.ok_literal,) if run.ok_literal in words.oks else words.oks
+    posted = words.post_to_vllm if run.has_other_app else words.post
+    wanted = [*((*posted, ok) for ok in oks), (".py:",), (_THROUGHPUT,)]
+    if is_rust:
+        wanted.append((".rs:",))
     # Searching for what is not there costs a pass over the span, so only while it can matter.
     if run.failed_health_checks.count or run.last_trouble_at > max(run.alive_at, run.served_at):
-        wanted.append(_HEALTHY)
+        wanted += [(*words.health_check, ok) for ok in oks]
     if not run.served_at:
-        wanted.append((_ASKED_OF_VLLM,))
+        wanted.append(words.post_to_vllm)
     return wanted
 
 
 def quotes_a_user(body: str) -> bool:
+    if _RUST_QUOTING in body[:300] and re.match(
+        rf"(?:\w+\{{.{{0,250}}?\}}: )?{_RUST_QUOTING}", body
+    ):
+        return True
     return body.startswith(QUOTING) or (body.startswith("Request ") and " details: " in body[:200])
-
-
-def refuses_a_request(body: str) -> bool:
-    return re.search(r'"POST /\S* HTTP/1\.\d" 4\d\d\b', body[:500]) is not None
 
 
 def note_routine(run: ParsedRun, body: str, process: ParsedProcess, number: int) -> bool:
     """Record what a routine line shows, and say whether the line was one."""
-    if " HTTP/1." in body and (' - "' in body[:120] or _OTHER_ACCESS_LINE.match(body)):
+    if answer := answer_in(body):
         run.takes_requests = True
-        answered = not run.is_other_server(process) and _note_answer(run, body, number)
+        if process.identity.is_rust and not run.logs_rust_answers:
+            # This line tells again of a failure just above it, and names the route.
+            run.logs_rust_answers, run.server_errors.count = True, 0
+        answered = not run.is_other_server(process) and _note_answer(run, answer, body, number)
         # A wrapper around vLLM may answer health checks while the model still loads.
         is_own = process.pid is not None or (answered and not run.has_other_app)
         shows_ready = is_own or run.phase in ("import", "http")
+    elif body.startswith(_RUST_FAILED):
+        if not (run.logs_rust_answers or run.stop):
+            run.server_errors.extend(number, body, run.last_stamp)
+        shows_ready = True
     elif body.startswith(_REQUEST_STARTS) or quotes_a_user(body):
         run.takes_requests |= body.startswith(QUOTING)
         shows_ready = True
@@ -89,31 +95,29 @@ def _note_statistics(run: ParsedRun, body: str, process: ParsedProcess, number: 
         run.standstill.extend(number, body, run.last_stamp)
 
 
-def _answered(run: ParsedRun) -> tuple[str, str]:
-    return _ANSWERED_BY_VLLM if run.has_other_app else _ANSWERED
-
-
-def _note_answer(run: ParsedRun, body: str, number: int) -> bool:
+def _note_answer(run: ParsedRun, answer: Answer, body: str, number: int) -> bool:
     """Whether the access line is of a request that vLLM answered."""
-    route, status = _answered(run)
-    if status not in body:
-        # In the tail of a log, this very answer is the first sign that the server is up.
-        if _SERVER_ERROR.search(body) and (run.ready or not run.phases) and not run.stop:
-            if route in body:
-                run.server_errors.extend(number, body, run.last_stamp)
-                run.failed_answers.extend(number, body, run.last_stamp)
-            elif _HEALTHY[0] in body and not run.has_other_app:
-                run.failed_health_checks.extend(number, body, run.last_stamp)
-        elif not run.served_at and _ASKED_OF_VLLM in body and refuses_a_request(body):
-            run.last_refusal.count = 0
-            run.last_refusal.extend(number, body, run.last_stamp)
-    elif route in body:
+    # Another app's routes are its own.
+    is_work = answer.request == "vllm" or (answer.request == "post" and not run.has_other_app)
+    is_check = answer.request == "health" and not run.has_other_app
+    if answer.result == "ok" and is_work:
         run.served_at = tick()
+        run.ok_literal = next((ok for ok in answers.OF_UVICORN.oks if ok in body), "")
         run.failed_answers.count = run.failed_health_checks.count = 0
         # Whatever a supervisor saw exit, it was not this server.
         run.ended &= not (run.exits and run.ready)
         return True
-    elif _HEALTHY[0] in body and not run.has_other_app:
+    if answer.result == "ok" and is_check:
         run.alive_at = tick()
         run.failed_health_checks.count = 0
+    # In the tail of a log, this very answer is the first sign that the server is up.
+    elif answer.result == "failed" and (run.ready or not run.phases) and not run.stop:
+        if is_work:
+            run.server_errors.extend(number, body, run.last_stamp)
+            run.failed_answers.extend(number, body, run.last_stamp)
+        elif is_check:
+            run.failed_health_checks.extend(number, body, run.last_stamp)
+    elif answer == ("vllm", "refused") and not run.served_at:
+        run.last_refusal.count = 0
+        run.last_refusal.extend(number, body, run.last_stamp)
     return False

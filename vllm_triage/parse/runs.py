@@ -145,7 +145,7 @@ class Runs:
         is_childs = restarts.is_a_childs_death(incident)
         if is_childs:
             run.engine_spawned = None
-        is_death = is_childs or incident.form in ("native", "launcher")
+        is_death = is_childs or incident.form in ("native", "launcher", "exit")
         is_death |= origin is not None and origin.ends_front_end
         self._store(incident, is_death=is_death)
 

@@ -1,6 +1,6 @@
 """Which process wrote a line, also where the prefixes of several have collided."""
 
-from vllm_triage import limits
+from vllm_triage import facts, limits
 from vllm_triage.parse import progress
 from vllm_triage.parse.incidents import OpenIncidents, Slot
 from vllm_triage.parse.roles import UNPREFIXED, identify
@@ -35,6 +35,8 @@ class Speakers:
             run.is_vllm |= identify(name).is_vllm
             if identify(name).serves_http:
                 progress.mark_server(run)
+            if identify(name).is_rust:
+                run.facts.set(facts.RUST_FRONT_END, True, "log")
             process.behind_actor |= identify(named[0].name).is_forwarded
             self.owed = [
                 run.process(other.name, other.pid, address or host, number)

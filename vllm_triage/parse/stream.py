@@ -3,8 +3,9 @@
 import re
 from typing import Protocol
 
-from vllm_triage import limits
+from vllm_triage import facts, limits
 from vllm_triage.parse import endings, ownership, progress, restarts
+from vllm_triage.parse.answers import refuses_a_request
 from vllm_triage.parse.bounded import clipped
 from vllm_triage.parse.commands import prompt_of
 from vllm_triage.parse.deaths import find_death
@@ -13,11 +14,17 @@ from vllm_triage.parse.noting import Line, note
 from vllm_triage.parse.obituaries import death_in, note_obituary
 from vllm_triage.parse.origin import bare_heading, is_vllm_heading
 from vllm_triage.parse.roles import UNPREFIXED
-from vllm_triage.parse.routine import note_routine, refuses_a_request
+from vllm_triage.parse.routine import note_routine
 from vllm_triage.parse.runs import Runs, Shared
 from vllm_triage.parse.speakers import Label, Speakers
 from vllm_triage.parse.surroundings import SURROUNDING_LITERALS
-from vllm_triage.parse.tracebacks import FRAME, OTHER_FRAME, TRACEBACK, OpenIncident
+from vllm_triage.parse.tracebacks import (
+    FRAME,
+    OTHER_FRAME,
+    TRACEBACK,
+    OpenIncident,
+    continues_an_exit,
+)
 from vllm_triage.parse.types import (
     FIRST_RECORD,
     Ending,
@@ -93,6 +100,11 @@ class Stream:
             and _LONE_EXCEPTION.match(body)
         ):
             process = self._speakers.raiser((process, location), stamp, self.open)
+        if self.open.exit_slot and not start.end():
+            if continues_an_exit(body):
+                process, location = self.open.exit_slot
+            else:
+                self.open.close(self.open.exit_slot)
         if self.open.by_slot and " HTTP/1." in body and refuses_a_request(body):
             self.open.note_refusal(process, number)
         if not (
@@ -309,7 +321,8 @@ class Stream:
 
     def _open_other(self, slot: Slot, body: str, level: str | None, number: int) -> bool:
         """Start an incident at a death notice or a lone exception line."""
-        if found := find_death(body):
+        starts_rust = self.run.ready is None and facts.RUST_FRONT_END in self.run.facts
+        if found := find_death(body, starts_rust=starts_rust and slot[0].name == UNPREFIXED):
             death, text = found
             if level == "WARNING" and death.form != "notice":
                 return False
@@ -318,7 +331,7 @@ class Stream:
                 self.open.close_all()
             incident = self._incident(death.form, slot, link, level, number)
             incident.ends_front_end = death.ends_front_end
-            is_whole = death.ends_front_end or death.form != "native"
+            is_whole = death.ends_front_end or death.form not in ("native", "exit")
             if is_whole and "validation error" not in text:
                 self._file(incident)
             else:

@@ -57,6 +57,8 @@ _NATIVE_STACK = (
 # What a reporter, Colab or IPython puts in place of frames.
 _GAP = r"\s*(?:[\[(<]?(?:\.{3,}|…+)[\])>]?|\d+ frames|\[\.\.\. skipping .*)\s*$"
 _RAISES_A_LITERAL = r"""raise ([\w.]{1,80})\((["'])((?:(?!\2).){1,500})\2\)"""
+# Below the Rust front end's error stand its causes, or the arguments that it refuses.
+_GOES_ON_AFTER_EXIT = r"$|Caused by[^:]{0,60}:$| {2,}\S|- \w+$"
 _BLANKS_THAT_END_A_MESSAGE = 6
 
 Style = Literal["python", "notebook", "rich", "group"]
@@ -79,6 +81,10 @@ def exception_in_repr(text: str, number: int) -> Link | None:
 
 def is_exception_name(name: str) -> bool:
     return _EXCEPTION_NAME.search(name) is not None
+
+
+def continues_an_exit(text: str) -> bool:
+    return re.match(_GOES_ON_AFTER_EXIT, text) is not None
 
 
 class OpenIncident:
@@ -130,6 +136,8 @@ class OpenIncident:
             return self._take_in_frames(text, number)
         if self.incident.form == "native":
             return self._take_in_native(text)
+        if self.incident.form == "exit":
+            return self._take_in_exit(text)
         return self._take_in_message(text, number)
 
     def complete(self) -> None:
@@ -232,6 +240,12 @@ class OpenIncident:
         else:
             return not stripped
         return True
+
+    def _take_in_exit(self, text: str) -> bool:
+        goes_on = continues_an_exit(text)
+        if goes_on and text:
+            self.link.message_lines.append(text)
+        return goes_on
 
     def _quotes_a_traceback(self, text: str) -> bool:
         if self.incident.level is not None or self.style == "group" or text.startswith("  "):

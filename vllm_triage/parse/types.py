@@ -17,9 +17,10 @@ from vllm_triage.parse.roles import Identity, Role, identify
 # traceback: Python's. lone: an exception line without its frames. launcher: an argument error or
 # a command that could not start. native: a crash or kill that Python did not raise. notice: one
 # process saying that another died. line: a line that a signature calls fatal. record: an error that
-# vLLM logged without an exception. build: an error of a compiler or an installer.
+# vLLM logged without an exception. build: an error of a compiler or an installer. exit: the error
+# with which the Rust front end ends.
 IncidentForm = Literal[
-    "traceback", "lone", "launcher", "native", "notice", "line", "record", "build"
+    "traceback", "lone", "launcher", "native", "notice", "line", "record", "build", "exit"
 ]
 # Whose code a traceback ran. It is "unknown" where no frame, or only a library's, is left.
 Program = Literal["vllm", "client", "installer", "other", "unknown"]
@@ -330,6 +331,10 @@ class ParsedRun:
     has_other_app: bool = False
     # It logged HTTP requests, so it is no batch script, even if nothing else says what it is.
     takes_requests: bool = False
+    # How its last access line of a success spelled the status.
+    ok_literal: str = ""
+    # Its Rust front end writes access lines, as from 0.34.
+    logs_rust_answers: bool = False
     # A script's last progress bar had not reached its end.
     mid_batch: bool = False
     # The last error that it printed, with no traceback, while such a bar stood.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vllm_triage.parse import routine
+from vllm_triage.parse import answers
 from vllm_triage.parse.choices import INSTALLED
 from vllm_triage.parse.deaths import DEATH_LITERALS
 from vllm_triage.parse.endings import ENDING_LITERALS
@@ -34,7 +34,7 @@ def wake_literals(
         *OBITUARY_LITERALS,
         *INSTALL_LITERALS,
         INSTALLED,
-        *routine.SERVER_ERROR_LITERALS,
+        *answers.SERVER_ERROR_LITERALS,
         *SURROUNDING_LITERALS,
         *(cue.literal for cue in cues),
         *line_triggers,

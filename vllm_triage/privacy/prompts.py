@@ -24,7 +24,8 @@ _FIELD = Clue(
       | (?P<text>(?<![-.])(?<!per_)prompts?|messages|response_body|JSON[ ]body
           |(?<![\w.-])(?:(?:prompt|output|generated|delta|current|previous|input)_text|model_output
               |reasoning_content|reasoning|content|text|query|question|answer)
-          |(?<=:[ ])output|input_value|Prompt|Output|Generated[ ]text
+          |(?:(?<=:[ ])|(?<=response[ ])|(?<=stream=true[ ])|(?<=stream=false[ ]))output
+          |input_value|Prompt|Output|Generated[ ]text
           |(?<=['"])(?:inputs?|queries|documents|arguments|text_[12]|suffix)(?=\\{0,3}['"]))
     )(?P<key>\\{0,3}['"])?(?::[ ]{0,8}|=|[ ]=[ ])""",
     leads=True,

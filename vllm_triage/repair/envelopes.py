@@ -147,6 +147,8 @@ class Peeler:
         self._partial = ""
         self._saw_json = False
         self._tasks: set[str] = set()
+        # Rust numbers the causes of an error just as `srun` labels its tasks.
+        self._lists_causes = False
         self._margins = Margins()
         self._indentation = Indentation()
         self._stern = Stern()
@@ -179,9 +181,11 @@ class Peeler:
 
     def peel(self, text: str) -> Peeled | None:
         """The line's content, which may be several lines, or None if it has none yet."""
-        peeled = Peeled(text)
+        peeled, is_cause = Peeled(text), False
         for _ in range(_DEEPEST_STACK):
             text = peeled.text
+            if is_cause := self._lists_causes and self._is_a_cause(text):
+                break
             found = _any_envelope().match(text)
             if found and found.lastgroup and found.lastindex:
                 is_partial = self._take(peeled, found, ENVELOPES[found.lastgroup], found.lastindex)
@@ -206,9 +210,14 @@ class Peeler:
                     return None
         if peeled.start is None:
             peeled.text = self._indentation.strip(peeled.text)
+        self._lists_causes = is_cause or peeled.text.startswith("Caused by these errors")
         if peeled.replica:
             self._label_replica(peeled)
         return peeled
+
+    def _is_a_cause(self, text: str) -> bool:
+        found = re.match(r" +(\d{1,2}): ", text)
+        return found is not None and found[1] not in self._tasks
 
     def _take(
         self, peeled: Peeled, found: re.Match[str], envelope: Envelope, group: int

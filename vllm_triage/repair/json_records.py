@@ -75,7 +75,7 @@ def read_record(own: JsonObject) -> ExportedLine | None:
         orchestrator = "docker" if is_docker else None
         return ExportedLine(_payload(message), time, replica, orchestrator, is_partial)
     orchestrator = "systemd" if "_SYSTEMD_UNIT" in fields else None
-    text = _payload(_as_vllm_writes(message, fields))
+    text = _payload(_as_vllm_writes(message + _rusts_fields(own), fields))
     is_whole = any(map(fields.get, _DETAIL_KEYS))
     return ExportedLine(text, time, replica, orchestrator, False, "levelname" in fields, is_whole)
 
@@ -118,6 +118,14 @@ def _journal_message(value: object) -> str:
 def _payload(content: str) -> str:
     """JSON can spell half of a surrogate pair, which no encoding can write."""
     return clean(content.encode(errors="replace").decode()).removesuffix("\n")
+
+
+def _rusts_fields(record: JsonObject) -> str:
+    """As they follow the message where the Rust front end logs text."""
+    fields = record.get("fields")
+    if record.get("vllm_process_name") != "RustFrontend" or not isinstance(fields, dict):
+        return ""
+    return "".join(f" {key}={value}" for key, value in fields.items())
 
 
 def _as_vllm_writes(message: str, fields: JsonObject) -> str:

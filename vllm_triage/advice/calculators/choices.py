@@ -54,7 +54,7 @@ def nearest(situation: Situation) -> Computed:
     return values
 
 
-@calculator("nearest", "first_release", needs=("given",), may_use=("choices",))
+@calculator("nearest", "first_release", "is_in_python", needs=("given",), may_use=("choices",))
 def parser(situation: Situation) -> Computed:
     """A parser that a later release has is no typo: its neighbours read other models' output."""
     given = str(situation.get("given") or "")
@@ -64,6 +64,8 @@ def parser(situation: Situation) -> Computed:
         for release in (situation.release, *all_releases())
     ]
     current, own = names.pop(0)
+    if given in own and situation.get("rust_front_end"):
+        return {"is_in_python": True}
     first = next((release for release, parsers in names if given in parsers), None)
     if first and given in names[-1][1] and (not current.known or given not in own):
         return {"first_release": first.name}
