@@ -8,6 +8,7 @@ import argparse
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import tarfile
@@ -135,4 +136,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    if hasattr(signal, "SIGPIPE"):
+        # A long comparison is often piped into `head`.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     sys.exit(main())

@@ -120,3 +120,9 @@ def test_a_start_that_died_half_way_is_not_saved_by_what_is_ready_later(anothers
     resumed = record("", "init engine (profile, create kv cache, warmup model) took 9 s")
     assert outcome(begun + died + anothers) == "startup_failure"
     assert outcome(begun + died + resumed + anothers) == "healthy"
+
+
+def test_an_engine_that_cannot_send_its_death_has_died():
+    words = "vLLM shutdown signal from EngineCore failed to send. Please report this issue."
+    run = last_run(SERVING + record(ENGINE, words, "CRITICAL"))
+    assert (run.outcome, run.root_cause.category) == ("runtime_crash", "missing-root")
