@@ -585,3 +585,13 @@ def test_a_sibling_that_got_ready_does_not_save_a_driver_that_died_starting():
     died = stack(IN_THE_ACTOR + builds.rstrip(), MAIN)
     loaded = record(ACTOR, "init engine (profile, create kv cache, warmup model) took 9 s")
     assert last_run(died + loaded).outcome == "startup_failure"
+
+
+@pytest.mark.parametrize("status", ["UNHEALTHY", "DEAD"])
+def test_a_fault_tolerant_engine_is_down_until_it_is_recovered(status):
+    error = stack("KeyError: 1", "vllm/v1/engine/core.py run_busy_loop")
+    waits = SERVING + record(ENGINE, f"[FT] Engine 0 status -> {status}:\n{error}", time="11:00:00")
+    run = last_run(waits)
+    assert (run.outcome, run.root_cause.message) == ("runtime_crash", "KeyError: 1")
+    recovered = record(ENGINE, "[FT] Engine 0 status -> HEALTHY", time="11:00:30")
+    assert outcome(waits + recovered) == "healthy"

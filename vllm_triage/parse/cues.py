@@ -12,11 +12,12 @@ from vllm_triage.model import Phase, logged_fields
 # ctrl-c: a terminal's echo of it, which may as well have ended a `tail -f`.
 # closing: written as a program exits, however it came to. unreachable: a probe found no server.
 # gave-up: the launcher of several API servers has lost a child, and signals the others.
+# recovered: a fault-tolerant engine goes on after an error.
 # driver: a program has begun to use Ray. spawned: a front end has started the process of engine V0.
 Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
-    "closing", "unreachable", "gave-up", "driver", "spawned",
+    "closing", "unreachable", "gave-up", "driver", "spawned", "recovered",
 ]  # fmt: skip
 
 
@@ -147,6 +148,7 @@ CUES = (
     Cue("hutting down FastAPI HTTP server", mark="signalled"),
     Cue("Exception occurred while running API servers", mark="gave-up", vllm=True),
     Cue(" exited DP Servers", r"DPSupervisor found \d", mark="gave-up", vllm=True),
+    Cue(" status -> HEALTHY", r"^\[FT\] Engine", mark="recovered"),
     Cue("^C", r"(?:^|\])\^C", mark="ctrl-c"),
     Cue("API server: shutdown triggered", mark="signalled"),
     Cue("Gracefully stopping http server", mark="signalled"),

@@ -33,6 +33,8 @@ class Heading(NamedTuple):
     # Other programs print it too.
     is_generic: bool = False
     builds_engine: bool = False
+    # vLLM logs it at a low level, though it has not gone on.
+    outranks_level: bool = False
 
 
 # Hydra, which starts many trainers, prints the last traceback itself, without its top frames.
@@ -53,6 +55,8 @@ _HEADINGS = (
     Heading(r"Unhandled error \(suppress with", "process", is_generic=True),
     Heading(_ENDS_HYDRA_JOB, "process", is_generic=True),
     Heading(r"AsyncLLM output_handler failed", "loop", "serving"),
+    # With fault tolerance, the engine now waits for somebody to recover it.
+    Heading(r"\[FT\] Engine \d+ status -> (?:UNHEALTHY|DEAD)", "logged", "serving", "engine", outranks_level=True),
     # Its message quotes the whole traceback of a child, from the top.
     Heading(r"Error in (?:inspecting|loading) model architecture", "logged"),
     # A worker reports these and lives on; whether the engine does depends on the call.
@@ -310,7 +314,7 @@ def _reach_of(
 ) -> Reach:
     if incident.form not in ("traceback", "lone", "record"):
         return "process"
-    if incident.level in ("DEBUG", "INFO", "WARNING"):
+    if incident.level in ("DEBUG", "INFO", "WARNING") and not (heading and heading.outranks_level):
         return "warning"
     if heading and heading.reach == "background" and marks.role in ("engine", "worker"):
         # Without the threads that pass its requests and results, the engine only waits.

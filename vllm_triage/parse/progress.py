@@ -208,7 +208,15 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
         run.alive_at = run.alive_at if "%|" in text else here.reached_at
     elif cue.mark == "in-use" and run.ready == here:
         run.alive_at = here.reached_at
-    elif cue.mark == "hang" and run.ready:
+    elif cue.mark == "recovered":
+        run.served_at = here.reached_at
+    else:
+        _mark_trouble(run, cue, text, here)
+
+
+def _mark_trouble(run: ParsedRun, cue: Cue, text: str, here: Milestone) -> None:
+    """A hang, a stop or an end."""
+    if cue.mark == "hang" and run.ready:
         warnings = run.hang_warnings
         if (seconds_between(warnings.last_stamp, here.stamp) or 0) > _HANG_GAP_SECONDS:
             warnings.count = 0
