@@ -96,6 +96,7 @@ BY_WORDS = [
     ("prefix-caching", "Acme currently does not support prefix caching", "--no-enable-prefix-caching"),
     ("hybrid-cache", "the hybrid KV cache has uneven pages", "--disable-hybrid-kv-cache-manager"),
     ("graph-capture", "a copy was made while capturing", "--enforce-eager"),
+    ("rust-front-end", "the Rust frontend gave no answer", "VLLM_USE_RUST_FRONTEND=0"),
 ]  # fmt: skip
 PROGRAMS = [
     ("plugin", "vllm_ascend/ops/rope.py:forward", "`vllm-ascend`"),

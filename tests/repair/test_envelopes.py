@@ -15,9 +15,10 @@ from vllm_triage.repair.envelopes import ENVELOPES, Envelope, GroupRole, Peeler,
 LINE = "INFO 03-02 10:00:00 [core.py:1] Starting to load model acme/m..."
 # With process prefixes, and without.
 LOGS = ("quantization-needs-newer-gpu", "no-main-guard")
-BARE_LINES = sorted(
-    {line for path in CASES if path.parent.name == "recorded" for line in lines_of(plain(path.read_text("utf-8")))}
-)  # fmt: skip
+# Only the line above them tells Rust's numbered causes from srun's labels; see test_front_ends.py.
+RUSTS_CAUSES = re.compile(r"(?m)^Caused by these errors.*\n(?:  \d: .*\n)+")
+RECORDED = [plain(path.read_text("utf-8")) for path in CASES if path.parent.name == "recorded"]
+BARE_LINES = sorted({line for text in RECORDED for line in lines_of(RUSTS_CAUSES.sub("", text))})
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 
 # vllm: a POST below /v1/. post: any other POST, which may be another app's.
 Request = Literal["vllm", "post", "health", "other"]
-Result = Literal["ok", "refused", "failed", "other"]
+StatusClass = Literal["ok", "refused", "failed", "other"]
 
 
 class Answer(NamedTuple):
     request: Request
-    result: Result
+    result: StatusClass
 
 
 class Words(NamedTuple):
@@ -51,7 +51,7 @@ _STATUS = re.compile(r'HTTP/1\.\d" (\d{3})\b')
 _RUST_ACCESS_LINE = (
     r'HTTP response (?:client=\S+ )?method=(\w+) uri="?([^\s"?]+).* status=(\d{3})\b'
 )
-_BY_FIRST_DIGIT: dict[str, Result] = {"4": "refused", "5": "failed"}
+_BY_FIRST_DIGIT: dict[str, StatusClass] = {"4": "refused", "5": "failed"}
 
 
 def answer_in(body: str) -> Answer | None:
@@ -74,5 +74,5 @@ def _request_in(text: str) -> Request:
     return "health" if _HEALTH_CHECK in text else "other"
 
 
-def _result_of(status: str) -> Result:
+def _result_of(status: str) -> StatusClass:
     return "ok" if status == "200" else _BY_FIRST_DIGIT.get(status[:1], "other")

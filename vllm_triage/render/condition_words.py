@@ -14,6 +14,9 @@ from vllm_triage.render.pattern_words import code, texts_of_group, what_matches
 # fmt: off
 CLAUSES = {
     "offline": "vLLM [runs|does not run] in a script",
+    "rust_front_end": "vLLM [uses|does not use] the Rust front end",
+    "rust_is_required": "the launch [needs|does not need] the Rust front end",
+    "is_in_python": "the Python front end [has|lacks] that parser",
     "wsl": "vLLM [runs|does not run] under WSL",
     "macos": "vLLM [runs|does not run] on macOS",
     "windows": "vLLM [runs|does not run] on native Windows",
