@@ -164,6 +164,11 @@ def test_an_access_line_without_its_phrase_is_an_answer_too():
     assert off.runs[-1].request_faults == []
 
 
+def test_a_proxys_answer_without_a_phrase_does_not_save_the_engine():
+    proxy = '10.0.0.1 - - [02/Mar/2026:10:00:31 +0000] "POST /v1/completions HTTP/1.1" 200 612\n'
+    assert outcome(SERVING + logged(ENGINE, "Oh.", "KeyError: 1") + proxy) == "runtime_crash"
+
+
 def test_a_grpc_server_is_ready_without_uvicorn():
     loaded = start().replace("APIServer", "MainProcess") + LOADED
     assert outcome(loaded) == "incomplete"

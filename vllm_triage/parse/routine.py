@@ -8,10 +8,11 @@ from vllm_triage.parse.answers import Answer, answer_in
 from vllm_triage.parse.types import ParsedProcess, ParsedRun, Streak, tick
 
 # These quote prompts and answers, in which anything may stand.
-_QUOTING_STARTS = ("Received request ", "Generated response ", "response_body=")
 _RUST_QUOTING = "generated response "
-QUOTING = (*_QUOTING_STARTS, _RUST_QUOTING)
-_REQUEST_STARTS = (*_QUOTING_STARTS, "Added request ", "Aborted request ", "Finished request ")
+QUOTING = ("Received request ", "Generated response ", "response_body=", _RUST_QUOTING)
+# The Rust front end puts a request's ids before its words.
+_RUST_SPAN = r"\w{1,60}\{.{0,250}?\}: "
+_REQUEST_STARTS = (*QUOTING, "Added request ", "Aborted request ", "Finished request ")
 # The Rust front end shortens the words.
 _THROUGHPUT = "Avg prompt t"
 _NO_TOKENS = r"t(?:hrough)?put: 0\.0 tok(?:en)?s/s,"
@@ -41,11 +42,9 @@ def witnesses(run: ParsedRun) -> list[tuple[str, ...]]:
 
 
 def quotes_a_user(body: str) -> bool:
-    if _RUST_QUOTING in body[:300] and re.match(
-        rf"(?:\w+\{{.{{0,250}}?\}}: )?{_RUST_QUOTING}", body
-    ):
+    if body.startswith(QUOTING) or (body.startswith("Request ") and " details: " in body[:200]):
         return True
-    return body.startswith(QUOTING) or (body.startswith("Request ") and " details: " in body[:200])
+    return _RUST_QUOTING in body and re.match(_RUST_SPAN + _RUST_QUOTING, body) is not None
 
 
 def note_routine(run: ParsedRun, body: str, process: ParsedProcess, number: int) -> bool:

@@ -58,7 +58,7 @@ _NATIVE_STACK = (
 _GAP = r"\s*(?:[\[(<]?(?:\.{3,}|…+)[\])>]?|\d+ frames|\[\.\.\. skipping .*)\s*$"
 _RAISES_A_LITERAL = r"""raise ([\w.]{1,80})\((["'])((?:(?!\2).){1,500})\2\)"""
 # Below the Rust front end's error stand its causes, or the arguments that it refuses.
-_GOES_ON_AFTER_EXIT = r"$|Caused by[^:]{0,60}:$| {2,}\S|- \w+$"
+_GOES_ON_AFTER_EXIT = r"$|Caused by[^:]{0,60}:$| {2,}(?!File \S)\S|- \w+$"
 _BLANKS_THAT_END_A_MESSAGE = 6
 
 Style = Literal["python", "notebook", "rich", "group"]
