@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -16,6 +17,7 @@ import pytest
 
 TRIAGE = [sys.executable, "-m", "vllm_triage"]
 START_SECONDS = 600
+READY = rb"Application startup complete|OpenAI server is ready to accept"
 
 
 def model(variable="VLLM_TRIAGE_REAL_MODEL"):
@@ -73,7 +75,7 @@ def running(command, log, env, stdout=None):
 def becomes_ready(process, log):
     """Wait until the server is ready or has exited."""
     deadline = time.monotonic() + START_SECONDS
-    while b"Application startup complete" not in log.read_bytes():
+    while not re.search(READY, log.read_bytes()):
         if process.poll() is not None:
             return False
         assert time.monotonic() < deadline, f"the start hangs; see {log}"

@@ -57,11 +57,13 @@ def test_both_tell_a_crash_from_a_stop(ending, tmp_path):
     [("EngineCore", signal.SIGKILL, "runtime_crash"), (None, signal.SIGTERM, "healthy")],
     ids=["killed-engine", "sigterm"],
 )
-def test_several_api_servers_are_signalled_either_way(victim, sent, outcome, tmp_path):
+@pytest.mark.parametrize("is_rust", [False, True], ids=["two-api-servers", "rust"])
+def test_a_launchers_servers_are_signalled_either_way(is_rust, victim, sent, outcome, tmp_path):
     port, log = free_port(), tmp_path / "server.log"
-    with running(serve(model(), port, "--api-server-count 2"), log, environment()) as launcher:
+    command = serve(model(), port, "" if is_rust else "--api-server-count 2")
+    with running(command, log, environment(VLLM_USE_RUST_FRONTEND=str(int(is_rust)))) as launcher:
         assert completion(launcher, port, log).strip()
-        wait_until(lambda: log.read_text().count("Application startup complete") == 2)
+        wait_until(lambda: is_rust or log.read_text().count("Application startup complete") == 2)
         pid = re.search(rf"\({victim} pid=(\d+)\)", log.read_text())[1] if victim else launcher.pid
         os.kill(int(pid), sent)
         launcher.wait(120)
