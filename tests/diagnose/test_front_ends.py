@@ -65,9 +65,15 @@ def faults(text):
 
 def test_the_causes_below_rusts_error_are_its_message_and_no_tasks_of_slurm():
     run = last_run(launched() + EXITS + CAUSES + "a line of another program\n")
-    assert run.root_cause.message.splitlines()[2:] == ["  1: no key", "  2: no file"]
+    assert run.root_cause.message.endswith("error: invalid TLS configuration: no key: no file")
     assert (run.outcome, run.events[0].process) == ("startup_failure", "RustFrontend")
     assert "srun" not in run.model_dump_json()
+
+
+def test_errors_in_one_wrapper_keep_their_own_fingerprints():
+    causes = (f"\nCaused by:\n  {cause}\n" for cause in ("no key", "no certificate"))
+    first, second = (last_run(launched() + EXITS + cause).root_cause for cause in causes)
+    assert first.fingerprint != second.fingerprint
 
 
 @pytest.mark.parametrize("envelope", ["compose", "slurm-label", "journald"])

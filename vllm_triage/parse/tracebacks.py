@@ -242,10 +242,14 @@ class OpenIncident:
         return True
 
     def _take_in_exit(self, text: str) -> bool:
-        goes_on = continues_an_exit(text)
-        if goes_on and text:
-            self.link.message_lines.append(text)
-        return goes_on
+        """The causes join the first line, since that is what a summary or a fingerprint reads."""
+        if not continues_an_exit(text):
+            return False
+        if text and not text.startswith("Caused by"):
+            said = self.link.message_lines[0].removesuffix(":")
+            cause = re.sub(r"^(?:\d+: |- )", "", text.strip())
+            self.link.message_lines[0] = clipped(f"{said}: {cause}", limits.KEPT_LINE_CHARS)
+        return True
 
     def _quotes_a_traceback(self, text: str) -> bool:
         if self.incident.level is not None or self.style == "group" or text.startswith("  "):
