@@ -39,6 +39,7 @@ CLOSING = {
     "nanobind": "nanobind: leaked 2 instances!\n",
     "other-rank": "[rank1]:[W302 10:05:00.1 ProcessGroupNCCL.cpp:1662] Failed to check the flag on "
     "TCPStore, (maybe TCPStore server has shut down too early)\n",
+    "engine": record("", "EngineCore exiting.", "DEBUG", "10:05:00"),
     "worker": record(WORKER, "Parent process exited, terminating worker", time="10:05:00"),
 }
 GONE = "gone-without-a-word"

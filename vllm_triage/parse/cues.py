@@ -158,6 +158,7 @@ CUES = (
     Cue("Shutdown initiated (", mark="stop"),
     Cue("Shutting down", r"^INFO: +Shutting down$", mark="http-stop"),
     Cue("Parent process exited", "^Parent process exited, terminating", mark="closing"),
+    Cue("EngineCore exiting.", r"^EngineCore exiting\.$", mark="closing"),
     Cue("local vLLM worker processes", "^(?:Killing|Terminating) local", mark="closing"),
     Cue("to clean up at shutdown", r"resource_tracker: There appear to be \d+ leaked (?:semaphore|shared_memory) ", mark="closing"),
     Cue("called before program exit", r"destroy_process_group\(\) was not", mark="closing"),
