@@ -25,6 +25,13 @@ DEATHS = [
     ("已杀死", "SIGKILL"),
     ("Abort (core dumped)", "SIGABRT"),
     ("[1]+  Segmentation fault      (core dumped) vllm serve m", "SIGSEGV"),
+    ("[1] + 13689 Killed               vllm serve m 1>log 2>&1", "SIGKILL"),
+    ("[1]+  Exit 1                  nohup vllm serve m > log 2>&1", None),
+    ("[1]+  Exit 137                docker run vllm/vllm-openai --model m", "SIGKILL"),
+    ("[1]+  Exit 1                  bash start_vllm.sh", None),
+    ("[1]+  Kod wyjścia 1           vllm serve m", None),
+    ("[1] + 13972\t Done(1)                 vllm serve m &", None),
+    ("[1]  + exit 1     vllm serve m 2>&1 |", None),
     ("zsh: IOT instruction (core dumped)  vllm serve m", "SIGABRT"),
     ("[1]    4242 bus error  vllm serve m", "SIGBUS"),
     ("fish: Job 1, 'vllm serve m' terminated by signal SIGKILL (Forced quit)", "SIGKILL"),
@@ -110,7 +117,13 @@ STOPS = [
     ("ERROR: Job failed: execution took longer than 1h0m0s seconds", "time-limit"),
     ("##[error]The operation was canceled.", "cancelled"),
     ("zsh: terminated  vllm serve m", "SIGTERM"),
+    ("[1]+  Exit 143                vllm serve m", "SIGTERM"),
 ]
+LAUNCHERS = [
+    "E0302 11:00:00.620000 26 api.py:1002] failed (exitcode: 1) local_rank: 0 (pid: 16856) of binary: python",
+    "[ERROR] [launch.py:341:sigkill_handler] ['train.py'] exits with return code = 1",
+    "mpirun detected that one or more processes exited with non-zero status, thus causing",
+]  # fmt: skip
 DAEMON = "docker: Error response from daemon: "
 UNSCHEDULED = "  Warning  FailedScheduling  2m  default-scheduler  0/3 nodes are available: 3 Insufficient nvidia.com/gpu."
 SCHEDULED = "  Normal   Scheduled  1m  default-scheduler  Successfully assigned ai/llm-1 to gpu-1"
@@ -148,7 +161,7 @@ def test_a_container_that_never_ran_is_said_to_be_refused(text, signature):
 
 
 def test_every_row_of_the_table_has_a_line_here():
-    texts = [*(text for text, _ in (*DEATHS, *STOPS, *REFUSALS)), *ALIVE]
+    texts = [*(text for text, _ in (*DEATHS, *STOPS, *REFUSALS)), *LAUNCHERS, *ALIVE]
     used = [
         told.telling
         for text in texts
@@ -198,6 +211,11 @@ def test_a_refusal_after_a_launch_that_ended_is_the_next_launch():
     "text",
     [
         "zsh: killed     tail -f x",
+        "[2]+  Exit 1                  python client.py > vllm_serve.py.log",
+        "[2]+  Exit 1                  vllm bench serve",
+        "[2]+  Exit 1                  bash test_vllm.sh",
+        "[1]+  Running                 timeout 100 vllm serve m &",
+        *LAUNCHERS,
         "migrate-1 exited with code 1",
         "ERROR conda.cli.main_run:execute(125): `conda run vllm bench serve` failed. (See above for error)",
         "loader-1 exited with code 1\n" + ANSWERED,

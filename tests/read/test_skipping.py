@@ -153,7 +153,9 @@ def test_both_searches_find_exactly_the_lines_with_a_literal(pieces):
 @pytest.mark.skipif(not HAS_HYPERSCAN, reason="hyperscan has no wheel for this platform")
 def test_hyperscan_takes_every_wake_literal():
     """It would refuse in silence, and leave the work to the slower search."""
-    literals = wake_literals(load_library().line_triggers, with_steps=True, with_records=True)
+    literals = wake_literals(
+        load_library().line_triggers, with_steps=True, with_records=True, with_prompts=True
+    )
     assert hyperscan_search([literal.encode() for literal in literals])(b"a\nKilled") == [7]
 
 

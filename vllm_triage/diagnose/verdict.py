@@ -128,13 +128,14 @@ def judge(parts: Sequence[ParsedRun], classified: Classified, ending: Ending) ->
     # A shutdown that is under way may be cut short by a kill, as when a grace period ends.
     is_stopping = classified.stop_was_asked or (told is not None and any(p.stop for p in parts))
     ended_badly = endings.is_bad(ending, stop_was_asked=is_stopping)
-    # A script's own bug, or a client's, ends the script or the job with an error too.
-    if told is None and failures and failures[-1].ends_script:
+    if told is None and _script_explains_its_code(failures):
         ended_badly = False
 
     is_proven = any(rule.result == "death" for rule in survival.values())
     # A kill from outside explains a silence better than the error before it does.
     fatal = [] if told in endings.EXPLAINED and not is_proven else _fatal(survival, ended_badly)
+    if bug := _bug_of_the_lost_rank(failures, fatal):
+        fatal = [bug, *fatal]
     standings = standings_of(fatal)
     root = root_of(standings) if fatal else None
     stop_signal = _stop_signal(parts, classified)
@@ -166,6 +167,18 @@ def judge(parts: Sequence[ParsedRun], classified: Classified, ending: Ending) ->
     return Verdict(rule, survival, standings, root, ended_by, is_doubtful, absence)
 
 
+def _script_explains_its_code(failures: Sequence[Failure]) -> bool:
+    """Its own bug, or a client's, ends the job with an error too."""
+    for failure in reversed(failures):
+        record = failure.record
+        is_launchers_echo = failure.is_bare_echo and record.owner == "script"
+        if not (is_launchers_echo or record.reach == "clean-up"):
+            # It may print what it has caught, and exit by itself.
+            is_last_word = not record.in_server and record.sequel != "went-on"
+            return failure.ends_script or (record.owner == "script" and is_last_word)
+    return False
+
+
 def _fatal(survival: dict[Failure, SurvivalRule], ended_badly: bool) -> list[Failure]:
     """The failures that show the death or led to it, and those that came in its wake."""
     fatal, has_died = [], False
@@ -180,6 +193,16 @@ def _fatal(survival: dict[Failure, SurvivalRule], ended_badly: bool) -> list[Fai
             fatal.append(failure)
     has_cause = any(failure.record.voice == "cause" for failure in fatal)
     return fatal if has_died or (ended_badly and has_cause) else []
+
+
+def _bug_of_the_lost_rank(failures: Sequence[Failure], fatal: list[Failure]) -> Failure | None:
+    """A script's own error ends one rank, and the others then fail for want of it."""
+    causes = {failure.record.kind.name for failure in fatal if failure.record.voice == "cause"}
+    if causes != {"peer-lost"}:
+        return None
+    earlier = failures[: failures.index(fatal[0])]
+    ends = (f for f in earlier if f.ends_script and f.process.identity.is_rank_label)
+    return next((f for f in ends if f.record.sequel != "went-on"), None)
 
 
 def _unexplained_absence(classified: Classified, ending: Ending) -> Absence | None:

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from vllm_triage import limits
+from vllm_triage.parse.terminal import Terminal
 
 COMMAND_LITERALS = ("vllm serve", " -m vllm.", "docker run ", "podman run ")
 
@@ -22,7 +23,7 @@ _COMMAND = (
 # is a comment.
 _PROMPT = (
     r"\s*(?:(?:\([\w.+/ -]{1,60}\) *){0,3}"
-    r"(?:\[?[\w.-]{1,60}@[\w.-]{1,80}[^$#%]{0,200}[$#%]|(?:PS )?[A-Z]:\\[^>]{0,200}>"
+    r"(?:\[?[\w.-]{1,60}@[\w.-]{1,80}[^$#%>]{0,200}[$#%>]|(?:PS )?[A-Z]:\\[^>]{0,200}>"
     r"|[\w~/][\w~/.:-]{0,200} ?[$#]|[$%]|\S{0,200} ?❯|➜ +\S{1,100}(?: git:\S{1,100}(?: ✗)?)?"
     r"|\+{1,5}) +|[$!])"
 )
@@ -54,6 +55,7 @@ class _Pasted:
     # Its place and wording say that it was run; a prompt or an announcement says so outright.
     was_run: bool
     introduced: bool
+    lead: str
     last_line: int = 0
     parts: list[str] = field(default_factory=list)
 
@@ -64,6 +66,7 @@ class Commands:
     def __init__(self) -> None:
         # The latest one, whether or not it was run.
         self.mentioned: str | None = None
+        self.terminal = Terminal()
         self._waiting: deque[_Pasted] = deque(maxlen=_MOST_WAITING)
         self._unfinished: _Pasted | None = None
         self._above: deque[str] = deque(maxlen=_LINES_ABOVE)
@@ -88,7 +91,7 @@ class Commands:
             stands_alone = not (busy or lead.strip())
             is_advice = not busy and self._follows_advice(lead)
             was_run = (introduced or stands_alone) and not (from_vllm or is_advice)
-            pasted = _Pasted(number, container, was_run, introduced)
+            pasted = _Pasted(number, container, was_run, introduced, lead)
         else:
             return
         pasted.last_line = number
@@ -102,6 +105,7 @@ class Commands:
         # An image of one's own need not be named after vLLM.
         if pasted.was_run and (names_vllm or " --model " in command):
             self._waiting.append(pasted)
+            self.terminal.launch(pasted.lead, command)
 
     def before(self, line: int, container: str, *, is_restart: bool) -> tuple[str, ...]:
         """Those that may have caused a start at this line, likeliest first."""

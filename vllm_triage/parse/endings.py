@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from vllm_triage.parse.jobs import EXIT_WORDS, JOB
 from vllm_triage.parse.signals import BY_WORD, BY_ZSH_WORD, signal_of
 from vllm_triage.parse.types import Ending, tick
 from vllm_triage.read.literals import Literals
@@ -25,6 +26,8 @@ class Telling(NamedTuple):
     teller: str | None = None
     # The end is that of a job or a CI step, in which other programs ran too.
     of_job: bool = False
+    # The teller runs clients and tools too, for which an error code is common. `who` is the command.
+    runs_anything: bool = False
 
 
 class Told(NamedTuple):
@@ -102,10 +105,11 @@ _AGO = r"(?:\d+|About an?|Less than a) \w+"
 TELLINGS = (
     # Shells: bash or ksh in a script, a background job, zsh, fish, and the bare word of bash, dash and tcsh.
     Telling("notice", _SHELL_WORDS, rf"[\w./-]{{1,200}}{_LINE_NUMBER} *(?P<pid>\d{{1,10}}):? {_SIGNAL}(?:: \d+)?{_CORE} *(?P<who>[^(* ].*)?"),
-    Telling("notice", _SHELL_WORDS, rf"^\[\d+\] *[+-]? +{_SIGNAL}{_CORE} *(?P<who>.+)?"),
+    Telling("notice", _SHELL_WORDS, rf"{JOB}{_SIGNAL}{_CORE} *(?P<who>.+)?"),
     Telling("notice", tuple(f" {word} " for word in BY_ZSH_WORD), rf"^(?:zsh:|\[\d+\] +[+-]? *\d*) {_ZSH_SIGNAL}{_CORE} +(?P<who>.+)"),
     Telling("notice", ("terminated by signal SIG",), r"^fish: .{0,200}['“](?P<who>[^'“]{1,300})['”] terminated by signal (?P<signal>SIG[A-Z]+)"),
     Telling("notice", _SHELL_WORDS, rf"(?:^ {{0,8}}|(?<=\])){_SIGNAL}(?:: \d+)?{_CORE}(?: *$|(?:(?<=\)) +| {{2,}})(?P<who>\S.*))"),
+    Telling("exit", EXIT_WORDS, rf"(?:{JOB}|^zsh: )(?:{_any_of(word.lstrip() for word in EXIT_WORDS)})(?P<code>\d{{1,3}})\)? +(?P<who>\S.*)", of_job=True, runs_anything=True),
     # make, timeout, conda, PyCharm and `kubectl exec`
     Telling("notice", _SHELL_WORDS, rf"{_MAKE}{_SIGNAL}"),
     Telling("exit", ("] Error 13",), rf"{_MAKE}Error {_CODE_OF_A_FAULT}$", of_job=True),
@@ -160,6 +164,8 @@ TELLINGS = (
     Telling("exit", ("failed (exitcode: -",), r"failed \(exitcode: (?P<code>-\d{1,2})\) local_rank"),
     Telling("exit", ("with return code = -",), r"\] exits with return code = (?P<code>-\d{1,2})\b"),
     Telling("exit", ("noticed that process rank",), r"^mpi\w+ noticed that process rank .{1,200} exited on signal (?P<signal>\d{1,2}) "),
+    Telling("exit", ("failed (exitcode: ", "exits with return code"), r"(?:failed \(exitcode:|\] exits with return code =) (?P<code>\d{1,3})\b", of_job=True, runs_anything=True),
+    Telling("exit", ("processes exited with non-zero",), r"^\w{1,10} detected that one or more processes exited with non-zero status", FAILED, of_job=True, runs_anything=True),
     Telling("exit", ("session crashed after",), r"^Your session crashed after using all available RAM", "oom-kill"),
     Telling("exit", ("appears to have died", "Restarter: restarting", "Kernel crashed while", "vscodeJupyterKernelCrash"), r"^The kernel .{0,100}appears to have died|^The Kernel crashed while executing|aka\.ms/vscodeJupyterKernelCrash|KernelRestarter: restarting kernel", FAILED),
     Telling("exit", ("terminated with signal SIG",), r"^Program terminated with signal (?P<signal>SIG[A-Z]+), "),

@@ -6,6 +6,7 @@
 import re
 
 from vllm_triage.parse.endings import REQUESTED
+from vllm_triage.parse.ownership import launches_vllm
 from vllm_triage.parse.signals import signal_of
 from vllm_triage.parse.types import Deceased, Obituary, ParsedRun, ToldDeath, tick
 from vllm_triage.read.literals import Literals
@@ -22,7 +23,6 @@ _SEARCHED_CHARS = 400
 _LONGEST_COMMAND_LINE = 2_000
 # Python's `subprocess` and task runners quote what they ran between "Command" and these.
 _AFTER_A_COMMAND = r" (?:returned non-zero|died with|failed with) "
-_LAUNCHES_VLLM = r"\bvllm(?:\W{1,4}serve|\.entrypoints)\b"
 _CLAUSE_ENDS = r"(?= ?(?:$|[.,;:!(-]|any ?more))"
 _VERB = (
     r"(?i)(?<![\w-])(?:(?P<fatal>died|crashed|unexpected exit|(?:exited|terminated) "
@@ -97,6 +97,14 @@ def note_obituary(run: ParsedRun, text: str, number: int) -> None:
     run.obituaries.append(Obituary(number, text, run.last_stamp, tick(), death, introduces_log))
 
 
+def note_return(run: ParsedRun, text: str, number: int) -> None:
+    """The command that launched the run is over. `--help` logs a record too, but no opening."""
+    if run.openings or run.ready:
+        gone = ToldDeath("vllm", None, None, None, is_bad=False, may_be_early=False)
+        text = text[-_SEARCHED_CHARS:].strip()
+        run.obituaries.append(Obituary(number, text, run.last_stamp, tick(), gone, False))
+
+
 def _with_command_named(text: str) -> str:
     """Its arguments are no part of the sentence. Any program may run vLLM without naming it."""
     before, _, rest = text.partition("Command ")
@@ -104,7 +112,7 @@ def _with_command_named(text: str) -> str:
     if end is None:
         return text
     command, predicate = rest[: end.start()], rest[end.start() :]
-    if re.search(_LAUNCHES_VLLM, command):
+    if launches_vllm(command):
         # That settles who has died, whatever a script says before it.
         return f"vLLM{predicate}"
     return f"{before}command{predicate}"

@@ -13,6 +13,12 @@ _COMPANIONS = (
 )
 _MAY_LAUNCH = r"(?i)vllm|python|serve|run|\$|\.sh|\.py|…"
 _SURELY_LAUNCHES = r"vllm|serve|\$|\.sh"
+_LAUNCHES_VLLM = r"\bvllm(?:\W{1,4}serve|\.entrypoints)\b"
+# A script or an image that is named after the server, and not after what uses it.
+_WRAPS_A_SERVER = (
+    r"(?i)^(?!.*(?:bench|client|test|eval))[^>|]*(?:vllm|serve)[\w-]{0,60}(?:\.sh|\.py|/vllm)"
+)
+_RUNS_A_SCRIPT = r"^[^>|]*(?:python|\.sh\b|\.py\b)"
 _UNIT_STARTED = r"Start(?:ed|ing) ([\w@.:-]{1,100})\.service\b"
 # The label of a systemd unit, or of an app of pm2.
 _UNIT_OR_APP = r"\.service|^\d+\|"
@@ -23,6 +29,10 @@ _JOB_IN_FILE_NAME = r"slurm-(\d+)(?![\d_])"
 
 def mentions_vllm(text: str) -> bool:
     return "vllm" in text.lower()
+
+
+def launches_vllm(command: str) -> bool:
+    return re.search(_LAUNCHES_VLLM, command) is not None
 
 
 def is_companion(name: str) -> bool:
@@ -42,6 +52,9 @@ def own_job(run_source: str, stated: str | None) -> str | None:
 def is_about_vllm(told: Told, run: ParsedRun, job: str | None) -> bool:
     """For a line between vLLM's own. In doubt it is: a death must not be overlooked."""
     who = told.who
+    if told.telling.runs_anything:
+        # Above the log, it may tell of the launch or the step before.
+        return run.has_started and _ran_vllm(who, run)
     if who is None:
         return told.telling.form == "notice" or not run.is_foreign_pid(told.pid)
     if told.telling.teller == "slurm":
@@ -57,6 +70,14 @@ def is_about_vllm(told: Told, run: ParsedRun, job: str | None) -> bool:
         return False
     # A unit that was started while vLLM ran is not its own, nor is any beside one called vLLM.
     return mentions_vllm(who) or not (run.units.get(who) or any(map(mentions_vllm, run.units)))
+
+
+def _ran_vllm(command: str | None, run: ParsedRun) -> bool:
+    """Beside a server, any other script is a client, and those fail all the time."""
+    if command is None:
+        return not run.answers_http
+    wrapper = _WRAPS_A_SERVER if run.answers_http else _RUNS_A_SCRIPT
+    return launches_vllm(command) or re.search(wrapper, command[:500]) is not None
 
 
 def note_started_unit(run: ParsedRun, text: str) -> None:

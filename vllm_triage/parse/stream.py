@@ -10,8 +10,9 @@ from vllm_triage.parse.bounded import clipped
 from vllm_triage.parse.commands import prompt_of
 from vllm_triage.parse.deaths import find_death
 from vllm_triage.parse.incidents import OpenIncidents, Slot
+from vllm_triage.parse.jobs import finished_job
 from vllm_triage.parse.noting import Line, note
-from vllm_triage.parse.obituaries import death_in, note_obituary
+from vllm_triage.parse.obituaries import death_in, note_obituary, note_return
 from vllm_triage.parse.origin import bare_heading, is_vllm_heading
 from vllm_triage.parse.roles import UNPREFIXED
 from vllm_triage.parse.routine import note_routine
@@ -57,7 +58,7 @@ def _is_native_death(body: str) -> bool:
 
 
 def _tells_of_an_end(body: str, *, may_quote_a_tool: bool) -> bool:
-    if find_death(body) or endings.read_ending(body, 0):
+    if find_death(body) or endings.read_ending(body, 0) or finished_job(body):
         return True
     death = death_in(body)
     if death is None:
@@ -348,6 +349,8 @@ class Stream:
     def _read_surroundings(self, slot: Slot, body: str, number: int) -> bool:
         """Take what a line that is not vLLM's says, and say whether it became an incident."""
         surroundings = self._shared.surroundings
+        if self._has_returned(body):
+            note_return(self.run, body, number)
         if self._shared.wants_next_line or _ANY_SURROUNDING.found_in(body):
             if prompt_of(body):
                 # The shell has its turn again, so what ran before has said everything.
@@ -392,6 +395,11 @@ class Stream:
         incident.stamp = told.stamp or incident.stamp
         self._file(incident)
         return True
+
+    def _has_returned(self, body: str) -> bool:
+        """Whether the shell shows that the launch is over, without saying how."""
+        typed = self._shared.commands.terminal.command_ended_by(body)
+        return typed in self.run.launch.pasted or ownership.launches_vllm(finished_job(body) or "")
 
     def _take_exit(self, ending: Ending, number: int) -> None:
         if ending.reason == endings.REFUSED and self.run.has_started:

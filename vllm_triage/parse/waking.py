@@ -11,6 +11,7 @@ from vllm_triage.parse.obituaries import OBITUARY_LITERALS
 from vllm_triage.parse.progress import cues_for
 from vllm_triage.parse.strays import STRAY_LITERALS
 from vllm_triage.parse.surroundings import SURROUNDING_LITERALS
+from vllm_triage.parse.terminal import TERMINAL_LITERALS
 from vllm_triage.repair.json_records import UNSEARCHABLE
 
 _OF_ERRORS = (
@@ -20,7 +21,7 @@ _OF_ERRORS = (
 
 
 def wake_literals(
-    line_triggers: Sequence[str], *, with_steps: bool, with_records: bool
+    line_triggers: Sequence[str], *, with_steps: bool, with_records: bool, with_prompts: bool
 ) -> tuple[str, ...]:
     """A trainer's steps and vLLM's records come all day, so they wake only while one is news."""
     levels = ("DEBUG", "INFO", "WARNING") if with_records else ()
@@ -36,6 +37,7 @@ def wake_literals(
         INSTALLED,
         *answers.SERVER_ERROR_LITERALS,
         *SURROUNDING_LITERALS,
+        *(TERMINAL_LITERALS if with_prompts else ()),
         *(cue.literal for cue in cues),
         *line_triggers,
         *(f"{level} {month:02}-" for level in levels for month in range(1, 13)),

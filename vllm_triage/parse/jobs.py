@@ -1,0 +1,38 @@
+"""How an interactive shell reports on a job that ran in its background."""
+
+import re
+
+# bash 5.2's words for a job that ended with an error code, and for one that ended with 0.
+_STATES = {
+    "en": ("Exit", "Done"),
+    "de": ("Exit", "Fertig"),
+    "es": ("Salida", "Hecho"),
+    "fr": ("Termine", "Fini"),
+    "it": ("Uscita", "Completato"),
+    "ja": ("終了", "終了"),
+    "ko": ("나감", "완료"),
+    "pl": ("Kod wyjścia", "Zakończono"),
+    "pt_BR": ("Fim da execução com status", "Concluído"),
+    "ru": ("Выход", "Завершён"),
+    "tr": ("Çıkış", "Bitti"),
+    "uk": ("Вихід", "Завершено"),
+    "nl": ("Exit", "Klaar"),
+    "vi": ("Thoát", "Xong"),
+    "cs": ("Ukončena", "Dokončena"),
+    "sv": ("Avslut", "Klart"),
+    "zh_CN": ("退出", "已完成"),
+    "zh_TW": ("結束", "已完成"),
+    "zsh": ("exit", "done"),
+}
+# The job's number, the mark of the latest two jobs, and perhaps a pid.
+JOB = r"^\[\d+\] *[+-]?\s+(?:\d+\s+)?"
+# These stand before the code. The last is POSIX's, as in dash and ksh.
+EXIT_WORDS = (*dict.fromkeys(f" {failed} " for failed, _ in _STATES.values()), " Done(")
+_DONE = "|".join(done for _, done in _STATES.values())
+_FINISHED = rf"(?:{JOB}(?:{_DONE}) +|^fish: Job \d+, '(?=.*' has ended$))(?P<command>.*)"
+
+
+def finished_job(text: str) -> str | None:
+    """Its command. A pipeline has its last program's code, so `| tee` hides any failure."""
+    found = re.match(_FINISHED, text[:2_000]) if text.startswith(("[", "fish: ")) else None
+    return found["command"] if found else None
