@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.logs import ANSWERED, OFFLINE, SERVING, cause, last_run, record, start, traceback
+from tests.logs import ANSWERED, OFFLINE, READY, SERVING, cause, last_run, record, start, traceback
 
 PROMPT = "ann@gpu1:~$ "
 LAUNCH = f"{PROMPT}vllm serve acme/m\n"
@@ -85,3 +85,20 @@ def test_a_job_that_ended_above_a_start_is_the_launch_before(notice):
 def test_a_jobs_notice_is_no_part_of_the_message_above_it():
     log = start() + traceback("ValueError: bad", "<module>") + f"{DONE[0]}\n"
     assert cause(log).message == "ValueError: bad"
+
+
+@pytest.mark.parametrize(
+    ("state", "ended_by"), [("Killed", "SIGKILL"), ("Exit 137", "SIGKILL"), ("Exit 1", None)]
+)
+def test_a_jobs_end_counts_for_its_log_below(state, ended_by):
+    notice = f"[1]+  {state}    nohup vllm serve acme/m >logs/m.log 2>&1\n{BACK}"
+    shown = f"{notice}{PROMPT}tail -n 500 logs/m.log\n{SERVING}"
+    run = last_run(shown)
+    assert (run.outcome, run.ended_by) == ("runtime_crash", ended_by)
+    assert last_run(f"{notice}{PROMPT}cat other.log\n{SERVING}").outcome == "healthy"
+    assert last_run(shown + LAUNCH + start("11:00:00") + READY).outcome == "healthy"
+
+
+def test_the_output_of_nohup_is_a_jobs_log_unnamed():
+    log = f"[1]+  Exit 1    nohup vllm serve acme/m\n{PROMPT}cat nohup.out\n{start()}"
+    assert last_run(log).outcome == "startup_failure"

@@ -81,8 +81,9 @@ class Analysis:
         finals = []
         for run in last:
             given = [Ending(exit_code=exit_code)] if run is last[-1] else []
+            above = [self.parser.ending_above] if given else []
             pasted = self._pasted_ending(run, only_by_name=not given)
-            ending = most_telling([*given, pasted, *_own_exits(run)])
+            ending = most_telling([*given, pasted, *above, *_own_exits(run)])
             parts = [run, *stderr]
             finals.append(self._diagnose_latest(parts, self.parser.surroundings, ending))
         # With several containers, the one that failed is what the user came for.

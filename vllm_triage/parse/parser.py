@@ -15,7 +15,7 @@ from vllm_triage.parse.progress import awaits_a_step
 from vllm_triage.parse.runs import Shared
 from vllm_triage.parse.stream import Observer, Stream
 from vllm_triage.parse.surroundings import Surroundings
-from vllm_triage.parse.types import ParsedRun
+from vllm_triage.parse.types import Ending, ParsedRun
 from vllm_triage.parse.waking import wake_literals
 from vllm_triage.read.cleaning import without_markup
 from vllm_triage.read.consumer import Repeated
@@ -66,6 +66,10 @@ class LogParser:
     def mentioned_command(self) -> str | None:
         """A command that the text names, and that no start has followed."""
         return self._shared.commands.mentioned
+
+    @property
+    def ending_above(self) -> Ending:
+        return self._shared.commands.terminal.ending_above
 
     @property
     def replicas(self) -> Collection[str]:

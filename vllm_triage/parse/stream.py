@@ -348,7 +348,8 @@ class Stream:
 
     def _read_surroundings(self, slot: Slot, body: str, number: int) -> bool:
         """Take what a line that is not vLLM's says, and say whether it became an incident."""
-        surroundings = self._shared.surroundings
+        surroundings, terminal = self._shared.surroundings, self._shared.commands.terminal
+        terminal.look_for_the_jobs_log(body, number)
         if self._has_returned(body):
             note_return(self.run, body, number)
         if self._shared.wants_next_line or _ANY_SURROUNDING.found_in(body):
@@ -375,6 +376,8 @@ class Stream:
                 note_obituary(self.run, body, number)
             return False
         form = told.telling.form
+        if ownership.launches_vllm(told.who or ""):
+            terminal.job_has_ended(told.ending)
         # Compose's line may stand beside a launch that it did not make.
         if told.telling.teller != "compose":
             surroundings.orchestrator = surroundings.orchestrator or told.telling.teller
