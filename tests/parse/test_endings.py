@@ -24,6 +24,16 @@ DEATHS = [
     ("run.sh: line 2: 1: Memory fault", "SIGSEGV"),
     ("已杀死", "SIGKILL"),
     ("Abort (core dumped)", "SIGABRT"),
+    ("Aborted", "SIGABRT"),
+    ("run.sh: line 5: 1 Abort trap: 6           vllm serve m", "SIGABRT"),
+    ("zsh: abort      vllm serve m", "SIGABRT"),
+    ("run.sh: line 1: 1 Floating point exceptionvllm serve m", "SIGFPE"),
+    ("run.sh: line 1: 1 Trace/breakpoint trap   vllm serve m", "SIGTRAP"),
+    ("zsh: cpu limit exceeded  vllm serve m", "SIGXCPU"),
+    ("Bad system call", "SIGSYS"),
+    ("srun: error: gpu-1: task 0: User defined signal 1", "SIGUSR1"),
+    ("2026-03-02 10:09:00,001 WARN exited: llm (terminated by SIGUSR2; not expected)", "SIGUSR2"),
+    ("Exited with exit code 140.", "SIGUSR2"),
     ("[1]+  Segmentation fault      (core dumped) vllm serve m", "SIGSEGV"),
     ("[1] + 13689 Killed               vllm serve m 1>log 2>&1", "SIGKILL"),
     ("[1]+  Exit 1                  nohup vllm serve m > log 2>&1", None),
@@ -117,6 +127,7 @@ STOPS = [
     ("ERROR: Job failed: execution took longer than 1h0m0s seconds", "time-limit"),
     ("##[error]The operation was canceled.", "cancelled"),
     ("zsh: terminated  vllm serve m", "SIGTERM"),
+    ("[1]+  Hangup                  vllm serve m", "SIGHUP"),
     ("[1]+  Exit 143                vllm serve m", "SIGTERM"),
 ]
 LAUNCHERS = [
@@ -187,6 +198,15 @@ def test_a_kill_that_slurm_explains_gets_slurms_option(text):
     assert "`--mem`" in last_run(f"{SERVING}Killed\n{text}\n").fixes[0].text
 
 
+def test_the_fault_handler_is_offered_only_for_a_signal_that_it_hears():
+    def offers_it(word):
+        fixes = last_run(f"{SERVING}{word}\n").fixes
+        return any("PYTHONFAULTHANDLER" in fix.text for fix in fixes)
+
+    assert offers_it("Segmentation fault")
+    assert not offers_it("Trace/breakpoint trap")
+
+
 def test_an_array_tasks_file_name_does_not_disown_its_end():
     log = f"{start()}error: {SLURM} DUE TO TIME LIMIT ***\n"
     assert analyze_text(log, source="slurm-88_7.out").runs[-1].ended_by == "time-limit"
@@ -211,6 +231,7 @@ def test_a_refusal_after_a_launch_that_ended_is_the_next_launch():
     "text",
     [
         "zsh: killed     tail -f x",
+        "Aborted request cmpl-7.",
         "[2]+  Exit 1                  python client.py > vllm_serve.py.log",
         "[2]+  Exit 1                  vllm bench serve",
         "[2]+  Exit 1                  bash test_vllm.sh",

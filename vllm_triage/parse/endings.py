@@ -67,12 +67,11 @@ def _any_of(words: Iterable[str]) -> str:
     return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
 
 
-# "Aborted request" is a routine line, so that word alone must not wake the reader.
-_SHELL_WORDS = (
-    *(word for word in BY_WORD if not word.startswith("Abort") or word == "Abortado"),
-    *("Aborted (", "Aborted  ", "Abort (", "Abort  "),
-)
-_SIGNAL = rf"(?P<signal>{_any_of(BY_WORD)})(?!\w)"
+_SHELL_WORDS = tuple(BY_WORD)
+# bash pads the word to this many bytes, so a longer one runs into the command.
+_PADDED_BYTES = 24
+_LONG_WORDS = _any_of(word for word in BY_WORD if len(word.encode()) >= _PADDED_BYTES)
+_SIGNAL = rf"(?P<signal>{_LONG_WORDS}|(?:{_any_of(BY_WORD)})(?!\w))"
 _CORE = r"(?: *[(（][^()（）]{3,50}[)）])?"
 _LINE_NUMBER = r"(?: ?:|,) (?:\w{1,8} \d+|(?:第 )?\d+ \w) ?[:：]"
 _ZSH_SIGNAL = rf"(?P<signal>{_any_of(BY_ZSH_WORD)})"
@@ -107,7 +106,7 @@ TELLINGS = (
     Telling("notice", _SHELL_WORDS, rf"[\w./-]{{1,200}}{_LINE_NUMBER} *(?P<pid>\d{{1,10}}):? {_SIGNAL}(?:: \d+)?{_CORE} *(?P<who>[^(* ].*)?"),
     Telling("notice", _SHELL_WORDS, rf"{JOB}{_SIGNAL}{_CORE} *(?P<who>.+)?"),
     Telling("notice", tuple(f" {word} " for word in BY_ZSH_WORD), rf"^(?:zsh:|\[\d+\] +[+-]? *\d*) {_ZSH_SIGNAL}{_CORE} +(?P<who>.+)"),
-    Telling("notice", ("terminated by signal SIG",), r"^fish: .{0,200}['“](?P<who>[^'“]{1,300})['”] terminated by signal (?P<signal>SIG[A-Z]+)"),
+    Telling("notice", ("terminated by signal SIG",), r"^fish: .{0,200}['“](?P<who>[^'“]{1,300})['”] terminated by signal (?P<signal>SIG[A-Z12]+)"),
     Telling("notice", _SHELL_WORDS, rf"(?:^ {{0,8}}|(?<=\])){_SIGNAL}(?:: \d+)?{_CORE}(?: *$|(?:(?<=\)) +| {{2,}})(?P<who>\S.*))"),
     Telling("exit", EXIT_WORDS, rf"(?:{JOB}|^zsh: )(?:{_any_of(word.lstrip() for word in EXIT_WORDS)})(?P<code>\d{{1,3}})\)? +(?P<who>\S.*)", of_job=True, runs_anything=True),
     # make, timeout, conda, PyCharm and `kubectl exec`
@@ -135,14 +134,14 @@ TELLINGS = (
     Telling("status", ("Exited with exit code",), r"^Exited with exit code (?P<code>\d{1,3})\b", of_job=True),
     Telling("status", ("signal termination: ",), rf"^Exited with signal termination: (?P<signal>\d{{1,2}}|{_any_of(BY_WORD)})"),
     # pm2 names SIGINT where there was no signal, and code 0 where there was one.
-    Telling("exit", ("] via signal [",), r"\bApp \[(?P<who>[^\]]{1,100}):\d+\] exited with code \[(?:\d+\] via signal \[(?P<signal>SIG(?!INT)[A-Z]+)|(?P<code>\d{1,3})\])"),
+    Telling("exit", ("] via signal [",), r"\bApp \[(?P<who>[^\]]{1,100}):\d+\] exited with code \[(?:\d+\] via signal \[(?P<signal>SIG(?!INT)[A-Z12]+)|(?P<code>\d{1,3})\])"),
     # supervisord and systemd
-    Telling("exit", (" exited: ",), r" exited: (?P<who>\S+) \((?:terminated by (?P<signal>SIG[A-Z]+)|exit status (?P<code>\d{1,3}))"),
+    Telling("exit", (" exited: ",), r" exited: (?P<who>\S+) \((?:terminated by (?P<signal>SIG[A-Z12]+)|exit status (?P<code>\d{1,3}))"),
     Telling("exit", (" stopped: ",), r"(?:WARN|INFO) stopped: (?P<who>\S+) \((?:terminated by|exit status)", "SIGTERM"),
     Telling("exit", ("Main process exited",), rf"{_UNIT}Main process exited, code=(?:exited, status=(?P<code>\d{{1,3}})|\w+, status=(?P<signal>\d{{1,2}}))/"),
     Telling("exit", ("oom-kill'", "OOM killer", "systemd-oomd killed"), rf"{_UNIT}(?:Failed with result 'oom-kill'|A process of this unit has been killed by the OOM|The kernel OOM killer killed|systemd-oomd killed)", "oom-kill"),
     Telling("status", ("Active: failed",), r"Active: failed \(Result: oom-kill\)", "oom-kill"),
-    Telling("status", ("Main PID: ",), r"Main PID: \d+ \(code=(?:exited, status=(?P<code>\d{1,3})|\w+, signal=(?P<signal>[A-Z]+))"),
+    Telling("status", ("Main PID: ",), r"Main PID: \d+ \(code=(?:exited, status=(?P<code>\d{1,3})|\w+, signal=(?P<signal>[A-Z12]+))"),
     # What runs an app that embeds vLLM: gunicorn, uvicorn, Ray Serve and Xinference
     Telling("exit", ("WORKER TIMEOUT",), r"WORKER TIMEOUT \(pid:(?P<pid>\d{1,10})\)", "probe"),
     Telling("exit", ("] died",), r"^INFO: +Child process \[(?P<pid>\d{1,10})\] died", FAILED),
@@ -168,7 +167,7 @@ TELLINGS = (
     Telling("exit", ("processes exited with non-zero",), r"^\w{1,10} detected that one or more processes exited with non-zero status", FAILED, of_job=True, runs_anything=True),
     Telling("exit", ("session crashed after",), r"^Your session crashed after using all available RAM", "oom-kill"),
     Telling("exit", ("appears to have died", "Restarter: restarting", "Kernel crashed while", "vscodeJupyterKernelCrash"), r"^The kernel .{0,100}appears to have died|^The Kernel crashed while executing|aka\.ms/vscodeJupyterKernelCrash|KernelRestarter: restarting kernel", FAILED),
-    Telling("exit", ("terminated with signal SIG",), r"^Program terminated with signal (?P<signal>SIG[A-Z]+), "),
+    Telling("exit", ("terminated with signal SIG",), r"^Program terminated with signal (?P<signal>SIG[A-Z12]+), "),
     Telling("exit", ("received signal SIG",), r'^(?:Program|Thread [\d.]+(?: ".{0,20}")?) received signal (?P<signal>SIG(?:SEGV|ABRT|BUS|ILL|FPE)), '),
     # Docker and Compose, Cloud Run and ECS
     Telling("exit", (" exited with code ",), r"^\s*(?P<who>\S{1,200}) exited with code (?P<code>\d{1,3})\b", teller="compose"),

@@ -2,8 +2,9 @@
 
 # Linux's numbers, whatever system reads the log.
 _BY_NUMBER = {
-    1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE",
-    9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM",
+    1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS",
+    8: "SIGFPE", 9: "SIGKILL", 10: "SIGUSR1", 11: "SIGSEGV", 12: "SIGUSR2", 13: "SIGPIPE",
+    15: "SIGTERM", 24: "SIGXCPU", 31: "SIGSYS",
 }  # fmt: skip
 _COLUMNS = ("SIGKILL", "SIGTERM", "SIGSEGV", "SIGILL", "SIGBUS", "SIGABRT", "SIGFPE")
 # bash prints the C library's description, in the user's language. These are glibc 2.36's.
@@ -27,14 +28,45 @@ _DESCRIPTIONS = {
     "zh_CN": "已杀死|已终止|段错误|非法指令|总线错误|已放弃|浮点数例外",
     "zh_TW": "強制結束|終止|程式記憶體區段錯誤|無效指令|匯流排錯誤|中止|浮點數例外",
 }
-_ZSH = "killed|terminated|segmentation fault|illegal hardware instruction|bus error|IOT instruction"
+# The rarer signals, and what ksh, tcsh and macOS call the others.
+_IN_ENGLISH = {
+    "SIGSEGV": "Memory fault",
+    "SIGABRT": "Abort|Abort trap",
+    "SIGFPE": "Floating exception",
+    "SIGHUP": "Hangup",
+    "SIGTRAP": "Trace/breakpoint trap|Trace/BPT trap",
+    "SIGSYS": "Bad system call",
+    "SIGXCPU": "CPU time limit exceeded|Exceeded CPU time limit|Cputime limit exceeded",
+    "SIGUSR1": "User defined signal 1|User signal 1",
+    "SIGUSR2": "User defined signal 2|User signal 2",
+}
+_IN_ZSH = {
+    "SIGKILL": "killed",
+    "SIGTERM": "terminated",
+    "SIGSEGV": "segmentation fault",
+    "SIGILL": "illegal hardware instruction",
+    "SIGBUS": "bus error",
+    "SIGABRT": "IOT instruction|abort",
+    "SIGFPE": "floating point exception",
+    "SIGHUP": "hangup",
+    "SIGTRAP": "trace trap",
+    "SIGSYS": "invalid system call",
+    "SIGXCPU": "cpu limit exceeded",
+    "SIGUSR1": "user-defined signal 1",
+    "SIGUSR2": "user-defined signal 2",
+}
+
+
+def _by_word(names: dict[str, str]) -> dict[str, str]:
+    return {word: signal for signal, words in names.items() for word in words.split("|")}
+
 
 BY_WORD = {
     word: signal
     for words in _DESCRIPTIONS.values()
     for word, signal in zip(words.split("|"), _COLUMNS, strict=True)
-} | {"Abort": "SIGABRT", "Memory fault": "SIGSEGV"}
-BY_ZSH_WORD = dict(zip(_ZSH.split("|"), _COLUMNS, strict=False))
+} | _by_word(_IN_ENGLISH)
+BY_ZSH_WORD = _by_word(_IN_ZSH)
 
 
 def signal_of(exit_code: int | None) -> str | None:
