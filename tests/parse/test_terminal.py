@@ -44,6 +44,14 @@ def test_a_launch_that_is_over_without_a_stop_is_gone(launch, end):
     assert verdict(launch + SERVING + STOP + end) == ("healthy", None)
 
 
+@pytest.mark.parametrize(("code", "ended_by"), [(137, "SIGKILL"), (1, None), (0, None)])
+def test_the_code_that_is_asked_for_next_is_the_launchs(code, ended_by):
+    asked = f"{PROMPT}echo $?\n{code}\n"
+    run = last_run(IN_DOCKER + SERVING + FLOOD + asked + AFTERWARDS)
+    assert (run.outcome, run.ended_by) == ("runtime_crash", ended_by)
+    assert verdict(f"{LAUNCH}{SERVING}{PROMPT}curl localhost\n{asked}") == ("healthy", None)
+
+
 def test_a_prompt_is_found_behind_an_open_bar():
     bar = "Capturing CUDA graph shapes:  40%|████      | 14/35 [00:07<00:10,  1.9it/s]"
     assert last_run(IN_DOCKER + start() + bar + BACK).outcome == "startup_failure"

@@ -5,7 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from vllm_triage import limits
-from vllm_triage.parse.terminal import Terminal
+from vllm_triage.parse.foreground import Foreground
+from vllm_triage.parse.jobs import Background
 
 COMMAND_LITERALS = ("vllm serve", " -m vllm.", "docker run ", "podman run ")
 
@@ -66,14 +67,19 @@ class Commands:
     def __init__(self) -> None:
         # The latest one, whether or not it was run.
         self.mentioned: str | None = None
-        self.terminal = Terminal()
+        # Both are about the latest launch.
+        self.foreground, self.background = Foreground(), Background()
         self._waiting: deque[_Pasted] = deque(maxlen=_MOST_WAITING)
         self._unfinished: _Pasted | None = None
         self._above: deque[str] = deque(maxlen=_LINES_ABOVE)
 
     @property
     def wants_next_line(self) -> bool:
-        return self._unfinished is not None
+        return self._unfinished is not None or self.foreground.wants_next_line
+
+    @property
+    def wants_prompts(self) -> bool:
+        return self.foreground.is_waiting or self.background.is_waiting
 
     def pass_over(self, text: str) -> None:
         """Remember a line, which may turn out to introduce a command."""
@@ -105,7 +111,8 @@ class Commands:
         # An image of one's own need not be named after vLLM.
         if pasted.was_run and (names_vllm or " --model " in command):
             self._waiting.append(pasted)
-            self.terminal.launch(pasted.lead, command)
+            self.foreground.launch(pasted.lead, command)
+            self.background = Background()
 
     def before(self, line: int, container: str, *, is_restart: bool) -> tuple[str, ...]:
         """Those that may have caused a start at this line, likeliest first."""

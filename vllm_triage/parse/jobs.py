@@ -2,6 +2,8 @@
 
 import re
 
+from vllm_triage.parse.types import Ending
+
 # bash 5.2's words for a job that ended with an error code, and for one that ended with 0.
 _STATES = {
     "en": ("Exit", "Done"),
@@ -30,9 +32,38 @@ JOB = r"^\[\d+\] *[+-]?\s+(?:\d+\s+)?"
 EXIT_WORDS = (*dict.fromkeys(f" {failed} " for failed, _ in _STATES.values()), " Done(")
 _DONE = "|".join(done for _, done in _STATES.values())
 _FINISHED = rf"(?:{JOB}(?:{_DONE}) +|^fish: Job \d+, '(?=.*' has ended$))(?P<command>.*)"
+VIEWER_LITERALS = (" cat ", " tail ")
+_SHOWS_A_FILE = r"[$#%>❯] +(?:cat|tail) (?:\S+ ){0,3}(?:\S*/)?(?P<name>[^\s/|]+)$"
+# A few bare prompts may stand between a job's notice and the next command.
+_LINES_TO_A_COMMAND = 4
 
 
 def finished_job(text: str) -> str | None:
     """Its command. A pipeline has its last program's code, so `| tee` hides any failure."""
     found = re.match(_FINISHED, text[:2_000]) if text.startswith(("[", "fish: ")) else None
     return found["command"] if found else None
+
+
+class Background:
+    """A user learns that a job has ended, and only then shows its log."""
+
+    def __init__(self) -> None:
+        self._notice: Ending | None = None
+        self.ending_above = Ending()
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._notice is not None
+
+    def note_end(self, notice: Ending) -> None:
+        self._notice = notice
+
+    def look_for_its_log(self, text: str, line: int) -> None:
+        notice = self._notice
+        if notice is None:
+            return
+        if line - notice.line > _LINES_TO_A_COMMAND:
+            self._notice = None
+        elif found := re.search(_SHOWS_A_FILE, text[:500]):
+            written = re.split(r"[\s/>]", notice.text.replace("nohup", "nohup.out", 1))
+            self.ending_above = notice if found["name"] in written else self.ending_above

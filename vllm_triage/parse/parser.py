@@ -69,7 +69,7 @@ class LogParser:
 
     @property
     def ending_above(self) -> Ending:
-        return self._shared.commands.terminal.ending_above
+        return self._shared.commands.background.ending_above
 
     @property
     def replicas(self) -> Collection[str]:
@@ -98,7 +98,7 @@ class LogParser:
         return self._wake_literals(
             with_steps=any(map(awaits_a_step, runs)),
             with_records=all(stream.run.awaits_a_record for stream in self._followed()),
-            with_prompts=self._shared.commands.terminal.is_waiting,
+            with_prompts=self._shared.commands.wants_prompts,
         )
 
     @property

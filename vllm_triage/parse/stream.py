@@ -348,10 +348,8 @@ class Stream:
 
     def _read_surroundings(self, slot: Slot, body: str, number: int) -> bool:
         """Take what a line that is not vLLM's says, and say whether it became an incident."""
-        surroundings, terminal = self._shared.surroundings, self._shared.commands.terminal
-        terminal.look_for_the_jobs_log(body, number)
-        if self._has_returned(body):
-            note_return(self.run, body, number)
+        surroundings = self._shared.surroundings
+        self._follow_the_shell(body, number)
         if self._shared.wants_next_line or _ANY_SURROUNDING.found_in(body):
             if prompt_of(body):
                 # The shell has its turn again, so what ran before has said everything.
@@ -377,7 +375,7 @@ class Stream:
             return False
         form = told.telling.form
         if ownership.launches_vllm(told.who or ""):
-            terminal.job_has_ended(told.ending)
+            self._shared.commands.background.note_end(told.ending)
         # Compose's line may stand beside a launch that it did not make.
         if told.telling.teller != "compose":
             surroundings.orchestrator = surroundings.orchestrator or told.telling.teller
@@ -399,10 +397,15 @@ class Stream:
         self._file(incident)
         return True
 
-    def _has_returned(self, body: str) -> bool:
-        """Whether the shell shows that the launch is over, without saying how."""
-        typed = self._shared.commands.terminal.command_ended_by(body)
-        return typed in self.run.launch.pasted or ownership.launches_vllm(finished_job(body) or "")
+    def _follow_the_shell(self, body: str, number: int) -> None:
+        """Take what shows a launch's end only by the lines around it."""
+        commands = self._shared.commands
+        commands.background.look_for_its_log(body, number)
+        if ending := commands.foreground.echoed_code(body, number):
+            self._take_exit(ending, number)
+        typed = commands.foreground.command_ended_by(body)
+        if typed in self.run.launch.pasted or ownership.launches_vllm(finished_job(body) or ""):
+            note_return(self.run, body, number)
 
     def _take_exit(self, ending: Ending, number: int) -> None:
         if ending.reason == endings.REFUSED and self.run.has_started:

@@ -1,0 +1,58 @@
+"""Follow a pasted terminal from a launch in its foreground to the return of its prompt."""
+
+import re
+from typing import NamedTuple
+
+from vllm_triage import limits
+from vllm_triage.parse.jobs import JOB
+from vllm_triage.parse.types import Ending, tick
+
+PROMPT_LITERALS = ("@", "^Z")
+# It may be glued to an open progress bar.
+_PROMPT = r"(?<![\w.-])(?P<user_at_host>[\w.-]{1,60}@[\w.-]{1,80})[^$#%>]{0,200}[$#%>]"
+# With these, the prompt is back while vLLM runs.
+_DETACHES = r"(?<![&>|])&(?![&>])|\bsetsid |(?:docker|podman) .*(?:--detach|(?<= )-[it]*d[it]* )"
+_SUSPENDS = rf"\^Z|{JOB}"
+_ASKS_FOR_THE_CODE = "echo $?"
+
+
+class _Launch(NamedTuple):
+    user_at_host: str
+    command: str
+
+
+class Foreground:
+    def __init__(self) -> None:
+        self._launch: _Launch | None = None
+        self.wants_next_line = False
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._launch is not None
+
+    def launch(self, prompt: str, command: str) -> None:
+        found = re.search(_PROMPT, prompt)
+        is_awaited = found and not re.search(_DETACHES, command[: limits.KEPT_LINE_CHARS])
+        self._launch = _Launch(found["user_at_host"], command) if found and is_awaited else None
+
+    def command_ended_by(self, text: str) -> str | None:
+        """Only the next prompt counts. With any other command, it may be a second terminal's."""
+        launch = self._launch
+        if launch is None:
+            return None
+        start = text[: limits.KEPT_LINE_CHARS]
+        prompt = re.search(_PROMPT, start) if launch.user_at_host in start else None
+        if prompt and prompt["user_at_host"] == launch.user_at_host:
+            typed = text[prompt.end() :].strip()
+            self._launch, self.wants_next_line = None, typed == _ASKS_FOR_THE_CODE
+            return launch.command if typed in ("", _ASKS_FOR_THE_CODE) else None
+        if re.search(_SUSPENDS, start):
+            self._launch = None
+        return None
+
+    def echoed_code(self, text: str, line: int) -> Ending | None:
+        """0 says nothing, since it may be that of a pipeline's last program."""
+        was_asked, self.wants_next_line = self.wants_next_line, False
+        if not (was_asked and re.fullmatch(r"[1-9]\d{0,2}", text)):
+            return None
+        return Ending(None, int(text), line, f"exit code {text}", of_job=True, told_at=tick())
