@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.logs import API, SERVING, failed_start, last_run, record, sample
+from tests.logs import API, OFFLINE, SERVING, failed_start, last_run, record, sample, stack
 
 WRAPS = {
     "repr": repr,
@@ -19,6 +19,26 @@ WRAPS = {
 def test_it_names_the_same_cause(wrap, name):
     cause = last_run(wrap(sample(name)) + "\n").root_cause
     assert (cause.signature, cause.line) == (last_run(sample(name)).root_cause.signature, 1)
+
+
+ERROR = "RuntimeError: shape is invalid"
+IN_GENERATE = stack(
+    ERROR,
+    "/w/job.py <module>",
+    "vllm/entrypoints/llm.py generate",
+    "vllm/engine/llm_engine.py step",
+)
+FIELDS = {
+    "logfmt": f'at=ERROR msg="run failed" exc_info={json.dumps(IN_GENERATE.strip())} pid=7',
+    "structlog": json.dumps({"event": "run failed", "exception": IN_GENERATE.strip()}),
+    "loguru": json.dumps({"text": f"run failed\n{IN_GENERATE}", "record": {"line": 10}}),
+    "list": repr(IN_GENERATE.splitlines(keepends=True)),
+}
+
+
+@pytest.mark.parametrize("line", FIELDS.values(), ids=FIELDS)
+def test_a_message_ends_with_the_string_that_holds_it(line):
+    assert last_run(f"{OFFLINE}{line}\n").root_cause.message == ERROR
 
 
 def test_so_does_a_refused_argument():

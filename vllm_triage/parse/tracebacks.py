@@ -56,6 +56,8 @@ _NATIVE_STACK = (
 )
 # What a reporter, Colab or IPython puts in place of frames.
 _GAP = r"\s*(?:[\[(<]?(?:\.{3,}|…+)[\])>]?|\d+ frames|\[\.\.\. skipping .*)\s*$"
+# rich's log handler wraps a frame's heading at a space, and a long path anywhere.
+_UNFINISHED_FRAME = r'\s*File(?: (?P<path>"[^"]*)| "[^"]*",(?: line(?: \d+,(?: in)?)?)?)?'
 _RAISES_A_LITERAL = r"""raise ([\w.]{1,80})\((["'])((?:(?!\2).){1,500})\2\)"""
 # Below the Rust front end's error stand its causes, or the arguments that it refuses.
 _GOES_ON_AFTER_EXIT = r"$|Caused by[^:]{0,60}:$| {2,}(?!File \S)\S|- \w+$"
@@ -184,10 +186,26 @@ class OpenIncident:
             self.link.message_lines.append(parts[1])
             self._is_whole = ":" not in text or parts[0] == "KeyboardInterrupt"
             return True
-        if indented or is_foreign:
+        if is_foreign:
             return False
+        if lines and (wrapped := re.fullmatch(_UNFINISHED_FRAME, lines[-1])):
+            whole = lines[-1] + (text if wrapped["path"] else f" {text}")
+            lines[-1] = clipped(whole, limits.KEPT_LINE_CHARS)
+            return True
+        if indented:
+            return self._take_repr(text, number)
         lines.append(text)
         return True
+
+    def _take_repr(self, text: str, number: int) -> bool:
+        """A script may print the frames and the exception apart."""
+        is_statement = self.link.frame_lines[-1].endswith("raise")
+        found = exception_in_repr(text, number) if text.endswith(")") and not is_statement else None
+        if found:
+            link = self.link
+            link.type, link.message_lines, link.line = found.type, found.message_lines, number
+            self._is_whole = True
+        return found is not None
 
     def _take_in_message(self, text: str, number: int) -> bool:
         stripped = text.strip()
@@ -195,6 +213,9 @@ class OpenIncident:
             self.blanks += 1
             return self.blanks < _BLANKS_THAT_END_A_MESSAGE or self.incident.level is not None
         if stripped.startswith(_CHAINING_STARTS):
+            if len(self.link.message_lines) > 1 and self.link.message_lines[-1] == '"""':
+                # That closes the quotation of a pool worker's traceback.
+                self.link.message_lines.pop()
             self.chained = next(v for k, v in _CHAINING.items() if stripped.startswith(k))
             self.blanks = 0
             return True

@@ -168,7 +168,7 @@ class Indentation:
     def strip(self, line: str) -> str:
         if self._spaces and line.strip() and not line.startswith(self._spaces):
             self._spaces = ""
-        if not self._spaces and line.endswith("call last):"):
+        if not self._spaces and line.rstrip().endswith("call last):"):
             spaces = line.partition("Traceback")[0]
             self._is_quoted |= not spaces.isspace()
             self._spaces = "" if self._is_quoted else spaces
