@@ -160,6 +160,7 @@ def _read(incident: Incident) -> Origin:
     marks = read_landmarks(stack)
     above = "" if _has_anothers_heading(incident, frames) else incident.heading
     heading = heading_of(above) or _lost_heading(incident, stack)
+    heading = None if heading and _was_to_build_the_engine(incident, heading, stack) else heading
     place = place_of(incident.where)
     runs_at_exit = bool(stack) and stack[0].function in _EXIT_HOOKS
     caught_aside = _is_whole(incident) and is_side_work(frames[-1])
@@ -223,6 +224,13 @@ def _has_anothers_heading(incident: Incident, frames: Sequence[list[Frame]]) -> 
         # For an ignored error without frames, Python shows the one that happens to run.
         return False
     return heading.is_generic and _begins_at_the_top(incident, frames)
+
+
+def _was_to_build_the_engine(incident: Incident, heading: Heading, stack: Sequence[Frame]) -> bool:
+    """An app outlives the thread or the request that loads its model, but it then has no vLLM."""
+    if heading.reach not in ("background", "request") or incident.served_at:
+        return False
+    return read_landmarks([frame for frame in stack if frame.is_vllm][:1]).builds_engine
 
 
 def _is_from_top(

@@ -188,9 +188,8 @@ class OpenIncident:
             return True
         if is_foreign:
             return False
-        if lines and (wrapped := re.fullmatch(_UNFINISHED_FRAME, lines[-1])):
-            whole = lines[-1] + (text if wrapped["path"] else f" {text}")
-            lines[-1] = clipped(whole, limits.KEPT_LINE_CHARS)
+        if lines and (joined := _joined_frame(lines[-1], text)):
+            lines[-1] = clipped(joined, limits.KEPT_LINE_CHARS)
             return True
         if indented:
             return self._take_repr(text, number)
@@ -289,6 +288,14 @@ class OpenIncident:
         self.link = Link(relation)
         self.incident.links.append(self.link)
         self.chained, self.blanks = None, 0
+
+
+def _joined_frame(start: str, text: str) -> str | None:
+    """A web page swallows `<module>`, so a statement may follow "in" too."""
+    found = re.fullmatch(_UNFINISHED_FRAME, start)
+    if found is None or (start.endswith(" in") and not re.fullmatch(r"[\w<>]+", text)):
+        return None
+    return start + text if found["path"] else f"{start} {text}"
 
 
 def _last_statement(link: Link) -> str:

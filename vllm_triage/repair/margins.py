@@ -45,6 +45,8 @@ _VARYING = (
     (r" +", " {1,60}"),
 )
 _TOKEN = "|".join(f"({found})" for found, _ in _VARYING) + "|."
+# rich's log handler keeps a column for the time and the level, and fills it on a first line only.
+_RICH_COLUMN = r"(?:[\[ ][\d/: \]-]{8,30}[A-Z]{4,8} {1,5}| {20,60})(?=(?:╭─+ )?Traceback \(most)"
 _DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 
 
@@ -158,7 +160,7 @@ class LoggingPrefix:
 
 
 class Indentation:
-    """pip, uv and Poetry indent the traceback of a build that failed."""
+    """pip, uv and Poetry indent a failed build's traceback, and rich one that is logged."""
 
     def __init__(self) -> None:
         self._spaces = ""
@@ -168,7 +170,12 @@ class Indentation:
     def strip(self, line: str) -> str:
         if self._spaces and line.strip() and not line.startswith(self._spaces):
             self._spaces = ""
-        if not self._spaces and line.rstrip().endswith("call last):"):
+        if self._spaces or "Traceback" not in line:
+            return line.removeprefix(self._spaces)
+        if column := re.match(_RICH_COLUMN, line):
+            self._spaces = " " * column.end()
+            return line[column.end() :]
+        if line.rstrip().endswith("call last):"):
             spaces = line.partition("Traceback")[0]
             self._is_quoted |= not spaces.isspace()
             self._spaces = "" if self._is_quoted else spaces

@@ -1,0 +1,50 @@
+"""An app that builds its engine in a thread, a task or a request, and lives on without it."""
+
+import pytest
+
+from tests.logs import NO_CACHE, OFFLINE, SERVING, access, last_run, stack
+
+APP = (
+    "INFO:     Started server process [7]\nINFO:     Waiting for application startup.\n"
+    "INFO:     Application startup complete.\n"
+)
+BUILDING = OFFLINE.splitlines(keepends=True)[0]
+IN_A_REQUEST = "ERROR:    Exception in ASGI application"
+HEADINGS = ["Exception in thread Thread-1:", "Task exception was never retrieved", IN_A_REQUEST]
+PASSED = access("GET /health", 200, process=None)
+
+
+def failed(heading, *frames):
+    return f"{heading}\n" + stack(NO_CACHE, "/w/app.py prepare", *frames)
+
+
+@pytest.mark.parametrize("heading", HEADINGS)
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(BUILDING, ""), (APP + BUILDING, PASSED), (BUILDING + APP, PASSED), (BUILDING, APP + PASSED)],
+)
+def test_vllm_has_failed_to_start(heading, before, after):
+    run = last_run(before + failed(heading, "vllm/entrypoints/llm.py __init__") + after)
+    assert (run.outcome, run.root_cause.signature) == ("startup_failure", "no-memory-for-kv-cache")
+
+
+@pytest.mark.parametrize(
+    "frame", ["vllm/usage/usage_lib.py _report_usage_worker", "/w/app.py load_model"]
+)
+def test_another_thread_does_not_end_the_start(frame):
+    assert last_run(BUILDING + failed(HEADINGS[0], frame)).outcome == "incomplete"
+
+
+def test_an_engine_that_has_answered_outlives_the_next_ones_failure():
+    serving = OFFLINE + APP + access("POST /generate", 200, process=None)
+    log = serving + failed(IN_A_REQUEST, "vllm/engine/arg_utils.py create_engine_config")
+    assert last_run(log).outcome == "healthy"
+
+
+def test_a_request_in_which_vllm_itself_loads_weights_fails_alone():
+    frames = (
+        "vllm/entrypoints/openai/api_server.py collective_rpc",
+        "vllm/worker/worker.py load_model",
+    )
+    unused = SERVING.rpartition("(APIServer")[0]
+    assert last_run(unused + failed(IN_A_REQUEST, *frames)).outcome == "healthy"
