@@ -2,26 +2,35 @@
 
 import pytest
 
-from tests.logs import NO_CACHE, OFFLINE, SERVING, access, last_run, stack
+from tests.logs import NO_CACHE, OFFLINE, SERVING, access, last_run, record, stack
+from vllm_triage import analyze_text
 
 APP = (
     "INFO:     Started server process [7]\nINFO:     Waiting for application startup.\n"
     "INFO:     Application startup complete.\n"
 )
-BUILDING = OFFLINE.splitlines(keepends=True)[0]
+BUILDING = record(None, "non-default args: {'model': 'm'}") + OFFLINE.splitlines(keepends=True)[0]
 IN_A_REQUEST = "ERROR:    Exception in ASGI application"
 HEADINGS = ["Exception in thread Thread-1:", "Task exception was never retrieved", IN_A_REQUEST]
+ACCEPTED = access("POST /load", 200, process=None)
 PASSED = access("GET /health", 200, process=None)
 
 
 def failed(heading, *frames):
-    return f"{heading}\n" + stack(NO_CACHE, "/w/app.py prepare", *frames)
+    outer = ["uvicorn/protocols/http/h11_impl.py run_asgi"] if heading == IN_A_REQUEST else []
+    return f"{heading}\n" + stack(NO_CACHE, *outer, "/w/app.py prepare", *frames)
 
 
 @pytest.mark.parametrize("heading", HEADINGS)
 @pytest.mark.parametrize(
     ("before", "after"),
-    [(BUILDING, ""), (APP + BUILDING, PASSED), (BUILDING + APP, PASSED), (BUILDING, APP + PASSED)],
+    [
+        (BUILDING, ""),
+        (APP + BUILDING, PASSED),
+        (BUILDING + APP, PASSED),
+        (BUILDING, APP + PASSED),
+        (APP + BUILDING + ACCEPTED, PASSED),
+    ],
 )
 def test_vllm_has_failed_to_start(heading, before, after):
     run = last_run(before + failed(heading, "vllm/entrypoints/llm.py __init__") + after)
@@ -33,6 +42,10 @@ def test_vllm_has_failed_to_start(heading, before, after):
 )
 def test_another_thread_does_not_end_the_start(frame):
     assert last_run(BUILDING + failed(HEADINGS[0], frame)).outcome == "incomplete"
+
+
+def test_neither_the_apps_start_nor_its_own_answers_are_vllms():
+    assert [run.outcome for run in analyze_text(APP + BUILDING + ACCEPTED).runs] == ["incomplete"]
 
 
 def test_an_engine_that_has_answered_outlives_the_next_ones_failure():

@@ -160,7 +160,10 @@ def _read(incident: Incident) -> Origin:
     marks = read_landmarks(stack)
     above = "" if _has_anothers_heading(incident, frames) else incident.heading
     heading = heading_of(above) or _lost_heading(incident, stack)
-    heading = None if heading and _was_to_build_the_engine(incident, heading, stack) else heading
+    is_contained = (heading.reach if heading else marks.reach) in ("background", "request")
+    if is_contained and not incident.served_at and (build := _engines_build(stack)):
+        # An app outlives the thread or request that loads its model, but it then has no vLLM.
+        heading, marks = None, build
     place = place_of(incident.where)
     runs_at_exit = bool(stack) and stack[0].function in _EXIT_HOOKS
     caught_aside = _is_whole(incident) and is_side_work(frames[-1])
@@ -226,11 +229,10 @@ def _has_anothers_heading(incident: Incident, frames: Sequence[list[Frame]]) -> 
     return heading.is_generic and _begins_at_the_top(incident, frames)
 
 
-def _was_to_build_the_engine(incident: Incident, heading: Heading, stack: Sequence[Frame]) -> bool:
-    """An app outlives the thread or the request that loads its model, but it then has no vLLM."""
-    if heading.reach not in ("background", "request") or incident.served_at:
-        return False
-    return read_landmarks([frame for frame in stack if frame.is_vllm][:1]).builds_engine
+def _engines_build(stack: Sequence[Frame]) -> Landmark | None:
+    """What vLLM's own frames say, if it was called to build an engine."""
+    own = [frame for frame in stack if frame.is_vllm]
+    return read_landmarks(own) if read_landmarks(own[:1]).builds_engine else None
 
 
 def _is_from_top(

@@ -154,6 +154,12 @@ def apply_cue(
         _mark(run, cue, text, process, here)
 
 
+def builds_an_embedded_engine(run: ParsedRun) -> bool:
+    """Old releases do not log that they are done, so only the steps before the cache are sure."""
+    is_early = PHASE_ORDER[run.phase] < PHASE_ORDER["kv-cache"]
+    return is_early and "engine" in run.openings and not run.is_server
+
+
 def awaits_a_step(run: ParsedRun) -> bool:
     """Whether a trainer's next step would show that vLLM is up, or that it outlived an error."""
     if run.ready is None:
