@@ -11,7 +11,7 @@ PROMPT_LITERALS = ("@", "^Z")
 # It may be glued to an open progress bar.
 _PROMPT = r"(?<![\w.-])(?P<user_at_host>[\w.-]{1,60}@[\w.-]{1,80})[^$#%>]{0,200}[$#%>]"
 # With these, the prompt is back while vLLM runs.
-_DETACHES = r"(?<![&>|])&(?![&>])|\bsetsid |(?:docker|podman) .*(?:--detach|(?<= )-[it]*d[it]* )"
+_DETACHES = r"(?<![&>|])&(?![&>])|\bsetsid | --detach| -[it]{0,2}d[it]{0,2} "
 _SUSPENDS = rf"\^Z|{JOB}"
 _ASKS_FOR_THE_CODE = "echo $?"
 
@@ -41,7 +41,8 @@ class Foreground:
         if launch is None:
             return None
         start = text[: limits.KEPT_LINE_CHARS]
-        prompt = re.search(_PROMPT, start) if launch.user_at_host in start else None
+        named_at = start.find(launch.user_at_host)
+        prompt = re.compile(_PROMPT).match(start, named_at) if named_at >= 0 else None
         if prompt and prompt["user_at_host"] == launch.user_at_host:
             typed = text[prompt.end() :].strip()
             self._launch, self.wants_next_line = None, typed == _ASKS_FOR_THE_CODE

@@ -27,7 +27,7 @@ _STATES = {
     "zsh": ("exit", "done"),
 }
 # The job's number, the mark of the latest two jobs, and perhaps a pid.
-JOB = r"^\[\d+\] *[+-]?\s+(?:\d+\s+)?"
+JOB = r"^\[\d+\] {0,8}[+-]?\s{1,8}(?:\d+\s{1,8})?"
 # These stand before the code. The last is POSIX's, as in dash and ksh.
 EXIT_WORDS = (*dict.fromkeys(f" {failed} " for failed, _ in _STATES.values()), " Done(")
 _DONE = "|".join(done for _, done in _STATES.values())

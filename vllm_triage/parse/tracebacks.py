@@ -57,7 +57,7 @@ _NATIVE_STACK = (
 # What a reporter, Colab or IPython puts in place of frames.
 _GAP = r"\s*(?:[\[(<]?(?:\.{3,}|…+)[\])>]?|\d+ frames|\[\.\.\. skipping .*)\s*$"
 # rich's log handler wraps a frame's heading at a space, and a long path anywhere.
-_UNFINISHED_FRAME = r'\s*File(?: (?P<path>"[^"]*)| "[^"]*",(?: line(?: \d+,(?: in)?)?)?)?'
+_UNFINISHED_FRAME = r'\s*File(?: (?P<path>"[^"]{0,999})| "[^"]*",(?: line(?: \d+,(?: in)?)?)?)?'
 _RAISES_A_LITERAL = r"""raise ([\w.]{1,80})\((["'])((?:(?!\2).){1,500})\2\)"""
 # Below the Rust front end's error stand its causes, or the arguments that it refuses.
 _GOES_ON_AFTER_EXIT = r"$|Caused by[^:]{0,60}:$| {2,}(?!File \S)\S|- \w+$"
@@ -189,7 +189,7 @@ class OpenIncident:
         if is_foreign:
             return False
         if lines and (joined := _joined_frame(lines[-1], text)):
-            lines[-1] = clipped(joined, limits.KEPT_LINE_CHARS)
+            lines[-1] = joined
             return True
         if indented:
             return self._take_repr(text, number)
