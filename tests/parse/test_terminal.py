@@ -54,7 +54,7 @@ def test_the_code_that_is_asked_for_next_is_the_launchs(code, ended_by):
 
 def test_a_prompt_is_found_behind_an_open_bar():
     bar = "Capturing CUDA graph shapes:  40%|████      | 14/35 [00:07<00:10,  1.9it/s]"
-    assert last_run(IN_DOCKER + start() + bar + BACK).outcome == "startup_failure"
+    assert cause(IN_DOCKER + start() + bar + BACK).message == "the shell's prompt came back"
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,8 @@ CASES = [
     ("/scratch/users/ann/x", "/scratch/users/user-1/x"),
     ("C:\\Users\\Ann Lee\\x 'C:\\\\Users\\\\bob\\\\y'", "C:\\Users\\user-1\\x 'C:\\\\Users\\\\user-2\\\\y'"),
     ("(venv) ann@gpubox:~$ vllm serve", "(venv) user-1@host-1:~$ vllm serve"),
+    ("ann@mbp work %", "user-1@host-1 work %"),
+    ("ann@gpubox ~ (main)> ls", "user-1@host-1 ~ (main)> ls"),
     ("[ann@login1 work]$ ls", "[user-1@host-1 work]$ ls"),
     ("gpu7:12:34 [0] NCCL WARN peer gpu7 left", "host-1:12:34 [0] NCCL WARN peer host-1 left"),
     ("[gpu7:123  :0:456] Caught signal 11", "[host-1:123  :0:456] Caught signal 11"),

@@ -101,7 +101,7 @@ def note_return(run: ParsedRun, text: str, number: int) -> None:
     """The command that launched the run is over. `--help` logs a record too, but no opening."""
     if run.openings or run.ready:
         gone = ToldDeath("vllm", None, None, None, is_bad=False, may_be_early=False)
-        text = text[-_SEARCHED_CHARS:].strip()
+        text = text[:_SEARCHED_CHARS]
         run.obituaries.append(Obituary(number, text, run.last_stamp, tick(), gone, False))
 
 

@@ -406,8 +406,10 @@ class Stream:
         commands.background.look_for_its_log(body, number)
         if ending := commands.foreground.echoed_code(body, number):
             self._take_exit(ending, number)
-        typed = commands.foreground.command_ended_by(body)
-        if typed in self.run.launch.pasted or ownership.launches_vllm(finished_job(body) or ""):
+        if commands.foreground.command_ended_by(body) in self.run.launch.pasted:
+            # Quoted, the prompt would say nothing but the user's name.
+            note_return(self.run, "the shell's prompt came back", number)
+        elif ownership.launches_vllm(finished_job(body) or ""):
             note_return(self.run, body, number)
 
     def _take_exit(self, ending: Ending, number: int) -> None:

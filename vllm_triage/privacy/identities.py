@@ -143,7 +143,9 @@ _MODULES = word_set(
 _NEVER_OF_CODE = word_set(".com .org .edu .gov .corp .lan .svc .internal .intranet")
 _AT = Clue(("@",), rf"@(?<=\w@)({_NAME})")
 _MAIL_DOMAIN = re.compile(r"\.(?!service$|so$|py$|git$|json$|log$)[A-Za-z]{2,24}$")
-_SHELL_PROMPT = re.compile(r": ?[~/]|[$#] | MINGW| \S{1,80}(?:\][$#]| [%$] )")
+_SHELL_PROMPT = re.compile(
+    r": ?[~/]|[$#](?!\S)| MINGW| \S{1,80}(?:\][$#]| [%$](?!\S))| [~/]\S{0,80}(?: \(\S{1,80}\))?[>#]"
+)
 _SOFTWARE = re.compile(r"conda|python|venv|vllm|\d[bB]\b")
 _IN_URL = re.compile(r"://[^\s/]*:\S*$")
 _LOGIN = re.compile(r"\b(?:ssh|scp|rsync|sftp) ")
