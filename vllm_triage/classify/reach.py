@@ -20,9 +20,11 @@ def reach_of(chain: Chain) -> Reach:
         return "request"
     if chain.origin.reach != "request":
         return chain.origin.reach
+    if reach := _reach_in_the_engine(chain):
+        return reach
     # Only the frames that were cut off would say who caught it, if anyone did.
     is_guess = chain.incident.links[-1].lacks_top and _may_be_uncaught(chain)
-    return _reach_in_the_engine(chain) or ("logged" if is_guess else "request")
+    return "logged" if is_guess else "request"
 
 
 def was_raised_to_a_script(chain: Chain) -> bool:

@@ -96,9 +96,7 @@ def _note_statistics(run: ParsedRun, body: str, process: ParsedProcess, number: 
 
 def _note_answer(run: ParsedRun, answer: Answer, body: str, number: int) -> bool:
     """Whether the access line is of a request that vLLM answered."""
-    # Another app's routes are its own, and so are those of one that still builds its engine.
-    is_apps = run.has_other_app or progress.builds_an_embedded_engine(run)
-    is_work = answer.request == "vllm" or (answer.request == "post" and not is_apps)
+    is_work = answer.request == "vllm" or (answer.request == "post" and not _has_own_routes(run))
     is_check = answer.request == "health" and not run.has_other_app
     if answer.result == "ok" and is_work:
         run.served_at = tick()
@@ -121,3 +119,8 @@ def _note_answer(run: ParsedRun, answer: Answer, body: str, number: int) -> bool
         run.last_refusal.count = 0
         run.last_refusal.extend(number, body, run.last_stamp)
     return False
+
+
+def _has_own_routes(run: ParsedRun) -> bool:
+    """Another app answers them without vLLM, and so does one that still builds its engine."""
+    return run.has_other_app or progress.builds_an_embedded_engine(run)

@@ -409,7 +409,7 @@ class Stream:
         if commands.foreground.command_ended_by(body) in self.run.launch.pasted:
             # Quoted, the prompt would say nothing but the user's name.
             note_return(self.run, "the shell's prompt came back", number)
-        elif ownership.launches_vllm(finished_job(body) or ""):
+        elif (job := finished_job(body)) and ownership.launches_vllm(job):
             note_return(self.run, body, number)
 
     def _take_exit(self, ending: Ending, number: int) -> None:
