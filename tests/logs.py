@@ -42,6 +42,10 @@ def raw(process, text):
     return "".join(f"({process}) {line}\n" for line in text.splitlines())
 
 
+def by_rank(rank, text):
+    return "".join(f"[rank{rank}]: {line}\n" for line in text.splitlines())
+
+
 def traceback(error, *functions, package="vllm"):
     frames = "".join(
         f'  File "/venv/lib/python3.12/site-packages/{package}/mod.py", line {n}, in {function}\n    call()\n'

@@ -11,6 +11,7 @@ from tests.logs import (
     READY,
     SERVING,
     access,
+    by_rank,
     cause,
     last_run,
     logged,
@@ -188,10 +189,6 @@ def test_what_a_script_prints_after_its_batch_is_no_error_of_vllms():
         last_run(OFFLINE + BAR.format(100) + "ValueError: as the model wrote\n").outcome
         == "healthy"
     )
-
-
-def by_rank(rank, text):
-    return "".join(f"[rank{rank}]: {line}\n" for line in text.splitlines())
 
 
 STEP_FAILED = traceback(ILLEGAL, "<module>", "_run_engine", "step")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.logs import OFFLINE, cause, last_run, stack
+from tests.logs import OFFLINE, by_rank, cause, last_run, stack
 from tests.parse.test_endings import LAUNCHERS
 
 MAIN, WORK = "/w/train.py <module>", "/w/train.py main"
@@ -18,10 +18,6 @@ IGNORED = "Exception ignored in: <function Pool.__del__ at 0x7>\n" + stack(
 )
 
 
-def of_rank(rank, text):
-    return "".join(f"[rank{rank}]: {line}\n" for line in text.splitlines())
-
-
 @pytest.mark.parametrize("told", [*LAUNCHERS, TORCHRUN])
 def test_a_code_that_no_error_explains_is_a_crash(told):
     run = last_run(f"{OFFLINE}{told}\n")
@@ -31,7 +27,7 @@ def test_a_code_that_no_error_explains_is_a_crash(told):
 @pytest.mark.parametrize(
     "error",
     [
-        pytest.param(of_rank(0, stack(BUG, MAIN, WORK)), id="uncaught"),
+        pytest.param(by_rank(0, stack(BUG, MAIN, WORK)), id="uncaught"),
         pytest.param(stack(BUG, WORK), id="printed"),
         pytest.param(stack(BUG, MAIN, WORK) + IGNORED, id="before a clean-up"),
     ],
@@ -45,6 +41,6 @@ def test_a_step_that_failed_before_vllm_started_is_not_its_end():
 
 
 def test_the_bug_that_ended_one_rank_is_the_root_where_the_others_only_miss_it():
-    other = of_rank(1, stack(PEER_LOST, MAIN, "vllm/engine/llm_engine.py step"))
-    assert cause(OFFLINE + of_rank(0, stack(BUG, MAIN, WORK)) + other + TORCHRUN).message == BUG
+    other = by_rank(1, stack(PEER_LOST, MAIN, "vllm/engine/llm_engine.py step"))
+    assert cause(OFFLINE + by_rank(0, stack(BUG, MAIN, WORK)) + other + TORCHRUN).message == BUG
     assert cause(OFFLINE + other + TORCHRUN).message == PEER_LOST

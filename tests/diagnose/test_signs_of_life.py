@@ -14,6 +14,7 @@ from tests.logs import (
     SERVING,
     WRAPPER,
     access,
+    by_rank,
     cause,
     crash,
     last_run,
@@ -281,10 +282,6 @@ def test_a_crash_at_the_first_request_is_no_warm_up_on_stdout_alone():
     failed = logged(WORKER, "WorkerProc hit an exception.", "OddError: no", "execute_model")
     text = start() + record(API, "Available routes are:") + failed + access("POST /v1/x", 500)
     assert outcome(text) == "runtime_crash"
-
-
-def by_rank(rank, text):
-    return "".join(f"[rank{rank}]: {line}\n" for line in text.splitlines())
 
 
 def test_torchs_label_shows_that_nothing_caught_an_error():

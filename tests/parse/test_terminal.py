@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.diagnose.test_absence import verdict
 from tests.logs import ANSWERED, OFFLINE, READY, SERVING, cause, last_run, record, start, traceback
 
 PROMPT = "ann@gpu1:~$ "
@@ -19,11 +20,6 @@ DONE = [
     "[1]+  已完成               vllm serve m 2>&1 | tee log",
     "fish: Job 1, 'vllm serve m &' has ended",
 ]
-
-
-def verdict(text):
-    run = last_run(text)
-    return run.outcome, run.root_cause and run.root_cause.signature
 
 
 @pytest.mark.parametrize(

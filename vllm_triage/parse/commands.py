@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from vllm_triage import limits
-from vllm_triage.parse.foreground import Foreground
+from vllm_triage.parse.foreground import USER_AT_HOST, Foreground
 from vllm_triage.parse.jobs import Background
 
 COMMAND_LITERALS = ("vllm serve", " -m vllm.", "docker run ", "podman run ")
@@ -24,7 +24,7 @@ _COMMAND = (
 # is a comment.
 _PROMPT = (
     r"\s*(?:(?:\([\w.+/ -]{1,60}\) *){0,3}"
-    r"(?:\[?[\w.-]{1,60}@[\w.-]{1,80}[^$#%]{0,200}[$#%>]|(?:PS )?[A-Z]:\\[^>]{0,200}>"
+    rf"(?:\[?{USER_AT_HOST}[^$#%]{{0,200}}[$#%>]|(?:PS )?[A-Z]:\\[^>]{{0,200}}>"
     r"|[\w~/][\w~/.:-]{0,200} ?[$#]|[$%]|\S{0,200} ?❯|➜ +\S{1,100}(?: git:\S{1,100}(?: ✗)?)?"
     r"|\+{1,5}) +|[$!])"
 )

@@ -8,8 +8,9 @@ from vllm_triage.parse.jobs import JOB
 from vllm_triage.parse.types import Ending, tick
 
 PROMPT_LITERALS = ("@", "^Z")
+USER_AT_HOST = r"[\w.-]{1,60}@[\w.-]{1,80}"
 # It may be glued to an open progress bar.
-_PROMPT = r"(?<![\w.-])(?P<user_at_host>[\w.-]{1,60}@[\w.-]{1,80})[^$#%>]{0,200}[$#%>]"
+_PROMPT = rf"(?<![\w.-])(?P<user_at_host>{USER_AT_HOST})[^$#%>]{{0,200}}[$#%>]"
 # With these, the prompt is back while vLLM runs.
 _DETACHES = r"(?<![&>|])&(?![&>])|\bsetsid | --detach| -[it]{0,2}d[it]{0,2} "
 _SUSPENDS = rf"\^Z|{JOB}"

@@ -88,7 +88,7 @@ class Stream:
         self._headings: dict[ParsedProcess, tuple[str | None, str, int]] = {}
         # The run's time stamp before the latest record, and whether it was vLLM's by then.
         self._previous_stamp: str | None = None
-        self._was_vllm = False
+        self._previous_is_vllm = False
 
     def feed(self, raw: str, start: re.Match[str], host: str | None, number: int) -> None:
         """One line: `start` is LINE_START's match in it, and `raw` the line with its envelopes."""
@@ -135,7 +135,7 @@ class Stream:
         self._shared.surroundings.statuses.end_section()
         run = self.run
         run.hear(number)
-        self._previous_stamp, self._was_vllm = run.last_stamp, run.is_vllm
+        self._previous_stamp, self._previous_is_vllm = run.last_stamp, run.is_vllm
         run.is_vllm = run.has_records = True
         run.last_stamp = stamp
         run.first_stamp = run.first_stamp or stamp
@@ -272,7 +272,7 @@ class Stream:
                     # The record has been counted already, but it belongs to the next run.
                     self.run.last_stamp = self._previous_stamp
                     self.run.has_records = self._previous_stamp is not None
-                    self.run.is_vllm &= self._was_vllm or self.run.incidents.total > 0
+                    self.run.is_vllm &= self._previous_is_vllm or self.run.incidents.total > 0
                 self._begin_run(number)
             if self.run.first_stamp is None and stamp:
                 self.run.first_stamp = self.run.last_stamp = stamp
