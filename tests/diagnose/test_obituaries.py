@@ -39,6 +39,13 @@ KILLS = {
     "Command 'lm_eval --model vllm' returned non-zero exit status 137": "SIGKILL",
     "SERVER_EXIT_CODE=137": "SIGKILL",
     "Command failed with exit code 137": "SIGKILL",
+    "Pane is dead (signal 11, Sat Jan  2 09:20:20 2027)": "SIGSEGV",
+    "\t(0) Abnormal termination (signal 9)": "SIGKILL",
+    "[INFO  tini (1)] Main child exited with signal (with signal 'Segmentation fault')": "SIGSEGV",
+    "DEBUG Command exited with signal: Some(9)": "SIGKILL",
+    "The replica workerpool0-0 exited with a non-zero status of 137.": "SIGKILL",
+    "/w/build.xml:1: exec returned: 139": "SIGSEGV",
+    "up: exit -9 (0.11 seconds) /w> vllm serve /models/x --port 8000 pid=15716": "SIGKILL",
 }
 DEATHS = [
     "vLLM server exited with status 1",
@@ -48,6 +55,9 @@ DEATHS = [
     "VLLM_EXIT_CODE=1",
     "Error: Command 'vllm serve m' returned non-zero exit status 1",
     "vLLM is dead, giving up",
+    "[0] vllm serve /models/x --port 8000 exited with code 1",
+    "Command failed: 'vllm serve /models/x' returned 1",
+    "Error: Command failed: python -m vllm.entrypoints.openai.api_server --model m",
     "[watch] vLLM server is no longer running",
     "worker exited with exit code 1",
     "2026-03-02 11:00:00,123 - runner - INFO - Server process died",
@@ -129,6 +139,12 @@ def test_what_vllm_outlives_or_was_asked_for_is_no_death(log, line):
         "make: *** [Makefile:4: bench] Error 1",
         "Program received signal SIGINT, Interrupt.",
         "The king died in 1547.",
+        "The server failed with code 503",
+        "Command 'pgrep -f \"vllm serve\"' returned non-zero exit status 1.",
+        "Command failed: vllm serve --help",
+        "To retry: vllm serve m || echo 'vLLM exited with code 1'",
+        "Next: timeout -s SIGKILL 600 vllm serve m",
+        "vllm.entrypoints.chat_utils - WARNING - ffmpeg exited with code 1",
         raw(ENGINE, "Command terminated by signal 11").strip(),
     ],
 )
@@ -143,6 +159,56 @@ def test_a_good_end_or_another_programs_is_no_death(line):
 def test_a_parents_error_names_the_signal_that_ended_vllms_command(end, flags):
     error = f"subprocess.CalledProcessError: Command '['vllm', 'serve', 'm'{flags}]' {end}."
     assert verdict(SERVING + stack(error, MAIN)) == ("runtime_crash", "ended-by-sigkill")
+
+
+@pytest.mark.parametrize(
+    ("error", "signal"),
+    [
+        ("sh.SignalException_SIGSEGV: \n\n  RAN: /bin/vllm serve m", "SIGSEGV"),
+        ("sh.ErrorReturnCode_1: \n\n  RAN: /bin/vllm serve m", None),
+        ("luigi.ExternalProgramRunError: Program failed with return code=-9:\nCOMMAND: vllm serve m", "SIGKILL"),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("top", [MAIN, "luigi/worker.py run"], ids=["uncaught", "caught"])
+def test_a_parents_error_may_name_the_command_lines_below_its_status(error, signal, top):
+    run = last_run(SERVING + ANSWERED + stack(error, top))
+    assert (run.outcome, run.ended_by) == ("runtime_crash", signal)
+    client = error.replace("vllm serve m", "vllm bench serve")
+    assert last_run(SERVING + ANSWERED + stack(client, top)).outcome == "healthy"
+
+
+RUNNERS = [
+    "make: *** [Makefile:2: up] Error 1",
+    "error: recipe `up` failed on line 2 with exit code 1",
+    "error Command failed with exit code 1.",
+    "Command exited with non-zero status 1",
+    "[INFO  tini (1)] Main child exited normally (with status '1')",
+    'task: Failed to run task "up": exit status 1',
+]
+
+
+@pytest.mark.parametrize("line", RUNNERS)
+@pytest.mark.parametrize("echo", ["vllm serve m", "$ vllm serve m", "ann@gpu1:~$ time vllm serve m"])  # fmt: skip
+@pytest.mark.parametrize("answers", [0, 5_000])
+def test_the_code_that_follows_a_launch_in_the_foreground_is_vllms(echo, answers, line):
+    log = f"{echo}\n{SERVING}{ANSWERED * answers}{line}\n"
+    assert verdict(log) == ("runtime_crash", UNEXPLAINED)
+
+
+@pytest.mark.parametrize("line", RUNNERS)
+@pytest.mark.parametrize(
+    ("echo", "between"),
+    [
+        pytest.param("vllm serve m &", "", id="background"),
+        pytest.param("+ vllm serve m", "", id="a trace hides the &"),
+        pytest.param("Running: vllm serve m", "", id="so may an announcement"),
+        pytest.param("vllm serve m", "3 of 9 answers were wrong\n", id="a client has spoken"),
+        pytest.param("vllm serve m", "an answer\n" * 5_000, id="at length"),
+        pytest.param("vllm serve m", ASKED, id="stopped"),
+    ],
+)
+def test_a_code_that_may_be_a_clients_is_not_vllms(echo, between, line):
+    assert verdict(f"{echo}\n{SERVING}{ANSWERED}{between}{line}\n") == HEALTHY
 
 
 def test_a_tool_that_fails_during_a_start_does_not_end_it():

@@ -92,6 +92,7 @@ DEATHS = [
     ('Thread 1 "python" received signal SIGSEGV, Segmentation fault.', "SIGSEGV"),
     ("vllm-1 exited with code 137", "SIGKILL"),
     ("Container called exit(1).", None),
+    ('time="2026-03-02T11:00:00Z" level=error msg="error waiting for container: unexpected EOF"', None),
     ("Memory limit of 32768 MiB exceeded with 32800 MiB used.", "oom-kill"),
     ("[2026-03-02 11:00:00 +0000] [7] [CRITICAL] WORKER TIMEOUT (pid:1)", "probe"),
     ("INFO:     Child process [1] died", None),

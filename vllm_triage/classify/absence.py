@@ -150,7 +150,7 @@ def _probes(parts: Sequence[ParsedRun], port: str) -> Iterator[Absence]:
 def _onlookers(failures: Sequence[Failure], port: str) -> Iterator[Absence]:
     for failure in failures:
         record, chain = failure.record, failure.chain
-        is_onlooker = record.in_server and record.owner in ("client", "script")
+        is_onlooker = record.in_server and record.owner in ("client", "script", "unknown")
         if not is_onlooker or record.sequel not in ("silence", "died"):
             continue
         for index, subject in chain.subjects.items():

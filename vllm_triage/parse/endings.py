@@ -171,6 +171,7 @@ TELLINGS = (
     Telling("exit", ("received signal SIG",), r'^(?:Program|Thread [\d.]+(?: ".{0,20}")?) received signal (?P<signal>SIG(?:SEGV|ABRT|BUS|ILL|FPE)), '),
     # Docker and Compose, Cloud Run and ECS
     Telling("exit", (" exited with code ",), r"^\s*(?P<who>\S{1,200}) exited with code (?P<code>\d{1,3})\b", teller="compose"),
+    Telling("exit", ("for container: unexpected EOF",), r"\berror waiting for container: unexpected EOF", FAILED),
     Telling("exit", ("Container called exit(",), r"^Container called exit\((?P<code>\d{1,3})\)"),
     Telling("exit", ("MiB exceeded with",), r"Memory limit of \d+ MiB exceeded with \d+ MiB used", "oom-kill"),
     Telling("status", ("Container killed due to mem",), r"Container killed due to memory usage", "oom-kill"),

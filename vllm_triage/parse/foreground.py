@@ -13,6 +13,8 @@ USER_AT_HOST = r"[\w.-]{1,60}@[\w.-]{1,80}"
 _PROMPT = rf"(?<![\w.-])(?P<user_at_host>{USER_AT_HOST})[^$#%>]{{0,200}}[$#%>]"
 # With these, the prompt is back while vLLM runs.
 _DETACHES = r"(?<![&>|])&(?![&>])|\bsetsid | --detach| -[it]{0,2}d[it]{0,2} "
+# A shell's trace and a script's announcement leave out the `&`. A task runner's echo does not.
+_TRACES_OR_ANNOUNCES = r"^\s*\+|: +$"
 _SUSPENDS = rf"\^Z|{JOB}"
 _ASKS_FOR_THE_CODE = "echo $?"
 
@@ -26,6 +28,8 @@ class Foreground:
     def __init__(self) -> None:
         self._launch: _Launch | None = None
         self.wants_next_line = False
+        # Whatever started this command can do nothing else until it ends.
+        self.awaited: str | None = None
 
     @property
     def is_waiting(self) -> bool:
@@ -33,7 +37,9 @@ class Foreground:
 
     def launch(self, prompt: str, command: str) -> None:
         found = re.search(_PROMPT, prompt)
-        is_awaited = found and not re.search(_DETACHES, command[: limits.KEPT_LINE_CHARS])
+        is_shown_whole = not re.search(_TRACES_OR_ANNOUNCES, prompt)
+        is_awaited = is_shown_whole and not re.search(_DETACHES, command[: limits.KEPT_LINE_CHARS])
+        self.awaited = command if is_awaited else None
         self._launch = _Launch(found["user_at_host"], command) if found and is_awaited else None
 
     def command_ended_by(self, text: str) -> str | None:

@@ -6,8 +6,7 @@
 import re
 
 from vllm_triage.parse.endings import REQUESTED
-from vllm_triage.parse.ownership import launches_vllm
-from vllm_triage.parse.signals import signal_of
+from vllm_triage.parse.signals import BY_WORD, signal_of
 from vllm_triage.parse.types import Deceased, Obituary, ParsedRun, ToldDeath, tick
 from vllm_triage.read.literals import Literals
 
@@ -17,10 +16,17 @@ OBITUARY_LITERALS = (
     *("by signal ", "on signal ", "to signal ", "with signal ", "signal: ", " SIG", "(SIG"),
     *("terminated unexpectedly", "nexpected exit", "was sent code", " CRASHED"),
     *(" is dead", " is down", " is not running", " no longer running", " no longer alive"),
+    *("(signal ", "_SIG", "xit -", "xit value", "eturn value", "ReturnCode", "] Error "),
+    *("ode -", "ode 13", "ode: -", "ode: 13", "ode=-", "ode=13", "tatus -", "tatus 13"),
+    *("returned 13", "returned: 13", "ommand failed", "vllm serve"),
 )
 _LITERALS = Literals(OBITUARY_LITERALS)
 _SEARCHED_CHARS = 400
 _LONGEST_COMMAND_LINE = 2_000
+# A logger's name begins with `vllm.entrypoints` too.
+_LAUNCH = r"\bvllm\W{1,4}serve\b|-m\W{1,4}vllm\.entrypoints\."
+# The command looks for a launch, or is itself to print the words.
+_IS_NO_LAUNCH = r"\b(?:p?grep|pkill|echo)\b|--help"
 # Python's `subprocess` and task runners quote what they ran between "Command" and these.
 _AFTER_A_COMMAND = r" (?:returned non-zero|died with|failed with) "
 _CLAUSE_ENDS = r"(?= ?(?:$|[.,;:!(-]|any ?more))"
@@ -28,19 +34,29 @@ _VERB = (
     r"(?i)(?<![\w-])(?:(?P<fatal>died|crashed|unexpected exit|(?:exited|terminated) "
     r"(?:unexpectedly|early|prematurely|before|during|while)"
     rf"|is (?:dead|no longer (?:running|alive)){_CLAUSE_ENDS})"
-    rf"|(?P<absent>is (?:down|not running){_CLAUSE_ENDS})|exited|killed|terminated|failed"
-    r"|finished|ended|stopped|was sent|exit(?=[ _]?(?:code|status))|return(?= ?code)|rc(?==))"
+    rf"|(?P<absent>is (?:down|not running){_CLAUSE_ENDS})|exited|killed|terminat(?:ed|ion)"
+    r"|fail(?:ed|\b)|finished|ended|stopped|was sent|return(?= ?(?:code|value))|rc(?==)"
+    r"|exit(?=[ _]?(?:code|status|value)| -\d| \d+ \()|(?<=\] )Error(?= \d+$))"
     r"|\bsignal(?=: )|(?<=_)exit(?=_code=)"
     # Scripts print the plain failures of their tools all the time.
-    r"|(?<=vLLM )returned(?= non-zero)|returned(?= non-zero exit status 13\d)"
+    r"|returned(?=(?: non-zero exit status|:)? 13\d(?![\w ]))"
 )
-_SIGNAL = r"\b(SIG[A-Z]{3,4})\b|\bsignal:? ?'?(\d{1,2}|killed)\b"
+# Beside vLLM's own command, these say enough.
+_ANY_FAILURE = r"returned non-zero|Error|Exception"
+_SIGNAL = (
+    r"(?<![A-Za-z])(?P<name>SIG[A-Z]{3,4})\b|\bsignal:? ?(?:'|Some\()?(?:(?P<number>\d{1,2})\b"
+    rf"|(?P<word>(?i:{'|'.join(re.escape(word) for word in BY_WORD if word.isascii())}))\b)"
+)
 _CODE = (
-    r'(?i)(?:code|status|\brc|\bexit|exited with)(?: list)?[ :=\[("]{1,3}(-?\d{1,3})\b(?![.:]\d)'
+    r"(?i)(?:(?<!remote-)code|status|\brc|\bexit|exited with|(?:exit|return) value"
+    r"|returned(?=:? \d+(?![\w ]))|^Error)"
+    r"""(?: list| of)?[ :=\[("'_]{1,3}(-?(?:1?\d?\d|2[1-5]\d))\b(?![.:]\d)"""
 )
 _PID = r"(?i)\b(?:pid|process)[ :=\[]{1,2}(\d{1,10})\b"
 # A logger's margin ends in one of these.
-_MARGIN = r"^.*(?:[\]|>]:? | -{1,2} |\b(?:INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL|\w*Error)\b:?)"
+_MARGIN = (
+    r"^.*(?:[\]|>]:? | -{1,2} |\b(?:DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL|\w*Error)\b:?)"
+)
 _NAMES_AND_NUMBERS = r"'[^']*'|\"[^\"]*\"|`[^`]*`|\([^)]*\)|\S*[\d/]\S*"
 _HOSTS = {"server", "engine", "worker", "container", "runner", "replica", "service", "pod"}
 # Any other word before the verb names another program, as in "the sandbox process".
@@ -49,42 +65,49 @@ _PLAIN_WORDS = {
     *("vllm", "serve", "api", "openai", "inference", "model", "llm", "backend", "python", "app"),
     *("process", "child", "main", "job", "task", "command", "run", "script", "instance", "error"),
     *("the", "a", "has", "was", "with", "pid", "on", "port", "gpu", "for", "rank", "fatal"),
-    *("recipe", "done"),
+    *("recipe", "done", "exec", "program", "pane", "abnormal"),
 }
 # Two words may describe vLLM, as in "local Qwen vLLM server", unless a person speaks.
 _BEFORE_VLLM = r"(?i)^\W*(?:(?!(?:my|our|of|for|to|but|and|then)\b)\S+ ){1,2}(?=vllm\b)"
 _TIMEOUTS_CODE = 124
-_DENIES = r"(?i)\b(?:cleanly|gracefully|normally|successfully|as expected|if|when|whether)\b"
+# To an init process, any end but a signal is normal.
+_DENIES = (
+    r"(?i)\b(?:cleanly|gracefully|normally(?! \(with)|successfully|as expected|if|when|whether)\b"
+)
 _RESTARTS = r"(?i)re-?(?:start|try|launch)"
 
 
-def death_in(text: str) -> ToldDeath | None:
-    """None also for a good end, and for one that somebody asked for."""
+def death_in(text: str, *, is_awaited: bool = False) -> ToldDeath | None:
+    """None also for a good end, and for one that somebody asked for.
+
+    `is_awaited`: whoever wrote the line was waiting for vLLM, so a code in it is vLLM's.
+    """
     text = text[:_LONGEST_COMMAND_LINE]
     if not _LITERALS.found_in(text):
         return None
-    text = _with_command_named(text)[:_SEARCHED_CHARS]
+    if re.search(_LAUNCH, text):
+        return _death_of_the_launch(text)
+    text = _without_command(text)[:_SEARCHED_CHARS]
     verb = re.search(_VERB, text)
     if verb is None or re.search(_DENIES, text[: verb.end() + 20]):
         return None
     subject, predicate = re.sub(_MARGIN, "", text[: verb.start()]), text[verb.start() :]
-    deceased = _deceased(subject)
-    found = re.search(_CODE, predicate)
-    code = int(found[1]) if found else None
-    signal = _signal_in(predicate) or signal_of(code)
-    if deceased is None or signal in (*REQUESTED, "SIGPIPE") or code == _TIMEOUTS_CODE:
+    signal, code = _status_in(predicate)
+    has_status = signal is not None or code is not None
+    deceased = "vllm" if is_awaited and has_status else _deceased(subject)
+    if deceased is None or _was_asked_for(signal, code):
         return None
-    is_bad = bool(signal or code) if signal or found else bool(verb["fatal"] and subject.strip())
+    is_bad = bool(signal or code) if has_status else bool(verb["fatal"] and subject.strip())
     is_absent = verb["absent"] is not None
-    is_gone = deceased == "vllm" and not found and (is_absent or verb[0].lower() == "exited")
+    is_gone = deceased == "vllm" and not has_status and (is_absent or verb[0].lower() == "exited")
     if not (is_bad or is_gone):
         return None
     pid = int(named[1]) if (named := re.search(_PID, subject)) else None
     return ToldDeath(deceased, signal, code or None, pid, is_bad, may_be_early=is_absent)
 
 
-def note_obituary(run: ParsedRun, text: str, number: int) -> None:
-    death = death_in(text)
+def note_obituary(run: ParsedRun, text: str, number: int, *, is_awaited: bool) -> None:
+    death = death_in(text, is_awaited=is_awaited)
     if death is None or (death.deceased != "vllm" and run.is_foreign_pid(death.pid)):
         return
     if death.may_be_early and not run.ready:
@@ -105,17 +128,23 @@ def note_return(run: ParsedRun, text: str, number: int) -> None:
         run.obituaries.append(Obituary(number, text, run.last_stamp, tick(), gone, False))
 
 
-def _with_command_named(text: str) -> str:
+def _death_of_the_launch(text: str) -> ToldDeath | None:
+    """A line that quotes the command settles who has died, in whatever order it says the rest."""
+    failure = re.search(_VERB, text) or re.search(_ANY_FAILURE, text)
+    if failure is None or re.search(_IS_NO_LAUNCH, text):
+        return None
+    signal, code = _status_in(text[failure.start() :])
+    is_bad = signal or code or (code is None and "ommand failed" in text)
+    if not is_bad or _was_asked_for(signal, code):
+        return None
+    return ToldDeath("vllm", signal, code, None, is_bad=True, may_be_early=False)
+
+
+def _without_command(text: str) -> str:
     """Its arguments are no part of the sentence. Any program may run vLLM without naming it."""
     before, _, rest = text.partition("Command ")
     end = re.search(_AFTER_A_COMMAND, rest)
-    if end is None:
-        return text
-    command, predicate = rest[: end.start()], rest[end.start() :]
-    if launches_vllm(command):
-        # That settles who has died, whatever a script says before it.
-        return f"vLLM{predicate}"
-    return f"{before}command{predicate}"
+    return f"{before}command{rest[end.start() :]}" if end else text
 
 
 def _deceased(subject: str) -> Deceased | None:
@@ -126,8 +155,16 @@ def _deceased(subject: str) -> Deceased | None:
     return "vllm" if "vllm" in words else "server" if words & _HOSTS else "something"
 
 
-def _signal_in(predicate: str) -> str | None:
-    found = re.search(_SIGNAL, predicate)
-    if found is None:
-        return None
-    return found[1] or ("SIGKILL" if found[2] == "killed" else signal_of(-int(found[2])))
+def _status_in(predicate: str) -> tuple[str | None, int | None]:
+    """The signal and the exit code."""
+    code = int(found[1]) if (found := re.search(_CODE, predicate)) else None
+    told = re.search(_SIGNAL, predicate)
+    if told is None:
+        return signal_of(code), code
+    if told["number"]:
+        return signal_of(-int(told["number"])), code
+    return told["name"] or BY_WORD.get(told["word"].capitalize()), code
+
+
+def _was_asked_for(signal: str | None, code: int | None) -> bool:
+    return signal in (*REQUESTED, "SIGPIPE") or code == _TIMEOUTS_CODE

@@ -47,6 +47,7 @@ _LONE_EXCEPTION = re.compile(
 # A record whose frames are cut off. Without a header, it may as well be a script's output.
 _BARE_EXCEPTION = re.compile(r"((?:\w{1,60}\.){0,10}\w{1,60}Error)$")
 _ANY_SURROUNDING = Literals(SURROUNDING_LITERALS)
+_UVICORNS = "INFO:     "
 _STATUS_START = r"(?:Init )?Containers:\s*$|\s*(?:Last State|Exit Code|Reason): {2}"
 
 
@@ -89,6 +90,7 @@ class Stream:
         # The run's time stamp before the latest record, and whether it was vLLM's by then.
         self._previous_stamp: str | None = None
         self._previous_is_vllm = False
+        self._last_own_line = 0
 
     def feed(self, raw: str, start: re.Match[str], host: str | None, number: int) -> None:
         """One line: `start` is LINE_START's match in it, and `raw` the line with its envelopes."""
@@ -120,8 +122,11 @@ class Stream:
             elif self.run.ended and not prefixes and restarts.is_next_install(self.run, body):
                 self._begin_run(number)
             process = self._in_this_run(process, number)
-            if body and not note_routine(self.run, body, process, number):
+            is_routine = bool(body) and note_routine(self.run, body, process, number)
+            if body and not is_routine:
                 self._read((process, location), body, level, stamp, number)
+            if is_routine or stamp or prefixes or body.startswith(_UVICORNS):
+                self._last_own_line = number
         if self._observer:
             process = self._in_this_run(process, number)
             opened = self.open.by_slot.get((process, location))
@@ -374,7 +379,7 @@ class Stream:
         told = endings.read_ending(body, number)
         if told is None:
             if not slot[0].identity.is_vllm:
-                note_obituary(self.run, body, number)
+                note_obituary(self.run, body, number, is_awaited=self._is_runners_turn(number))
             return False
         form = told.telling.form
         if ownership.launches_vllm(told.who or ""):
@@ -399,6 +404,11 @@ class Stream:
         incident.stamp = told.stamp or incident.stamp
         self._file(incident)
         return True
+
+    def _is_runners_turn(self, number: int) -> bool:
+        """The launch ran in the foreground, and no other program has spoken since vLLM did."""
+        is_next = number == self._last_own_line + 1
+        return is_next and self._shared.commands.foreground.awaited in self.run.launch.pasted
 
     def _follow_the_shell(self, body: str, number: int) -> None:
         """Take what shows a launch's end only by the lines around it."""
