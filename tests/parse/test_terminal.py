@@ -1,9 +1,12 @@
 """What a pasted terminal shows of a launch's end: a job that is done, or a prompt that is back."""
 
+import io
+
 import pytest
 
 from tests.diagnose.test_absence import verdict
 from tests.logs import ANSWERED, OFFLINE, READY, SERVING, cause, last_run, record, start, traceback
+from vllm_triage import analyze_merged, analyze_text
 
 PROMPT = "ann@gpu1:~$ "
 LAUNCH = f"{PROMPT}vllm serve acme/m\n"
@@ -97,8 +100,9 @@ def test_a_jobs_notice_is_no_part_of_the_message_above_it():
 def test_a_jobs_end_counts_for_its_log_below(state, ended_by):
     notice = f"[1]+  {state}    nohup vllm serve acme/m >logs/m.log 2>&1\n{BACK}"
     shown = f"{notice}{PROMPT}tail -n 500 logs/m.log\n{SERVING}"
-    run = last_run(shown)
-    assert (run.outcome, run.ended_by) == ("runtime_crash", ended_by)
+    merged = analyze_merged([io.BytesIO(shown.encode()), io.BytesIO(READY.encode())])
+    for report in (analyze_text(shown), merged):
+        assert [(run.outcome, run.ended_by) for run in report.runs] == [("runtime_crash", ended_by)]
     assert last_run(f"{notice}{PROMPT}cat other.log\n{SERVING}").outcome == "healthy"
     assert last_run(shown + LAUNCH + start("11:00:00") + READY).outcome == "healthy"
 

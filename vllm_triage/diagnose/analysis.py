@@ -81,9 +81,8 @@ class Analysis:
         finals = []
         for run in last:
             given = [Ending(exit_code=exit_code)] if run is last[-1] else []
-            above = [self.parser.ending_above] if given else []
-            pasted = self._pasted_ending(run, only_by_name=not given)
-            ending = most_telling([*given, pasted, *above, *_own_exits(run)])
+            pasted = self._pasted_endings(run, only_by_name=not given)
+            ending = most_telling([*given, *pasted, *_own_exits(run)])
             parts = [run, *stderr]
             finals.append(self._diagnose_latest(parts, self.parser.surroundings, ending))
         # With several containers, the one that failed is what the user came for.
@@ -106,7 +105,7 @@ class Analysis:
             surroundings.orchestrator = surroundings.orchestrator or own.orchestrator
             earlier, last = analysis._latest_runs()
             columns.append([*(ended.parsed for ended in earlier), *last][::-1])
-            told.append(replace(analysis._pasted_ending(last[-1]), source=analysis.source))
+            told += [replace(e, source=analysis.source) for e in analysis._pasted_endings(last[-1])]
         runs = []
         for age in reversed(range(max(map(len, columns)))):
             parts = [column[age] for column in columns if age < len(column)]
@@ -156,10 +155,11 @@ class Analysis:
             parts, surroundings, ending, self._matcher, explain=self._explain, inspector=inspector
         )
 
-    def _pasted_ending(self, run: ParsedRun, *, only_by_name: bool = False) -> Ending:
+    def _pasted_endings(self, run: ParsedRun, *, only_by_name: bool = False) -> list[Ending]:
         surroundings = self.parser.surroundings
         job = own_job(self.source, surroundings.job)
-        return surroundings.statuses.ending_of(run.container, job, only_by_name=only_by_name)
+        status = surroundings.statuses.ending_of(run.container, job, only_by_name=only_by_name)
+        return [status] if only_by_name else [status, self.parser.ending_above]
 
     def _latest_runs(self) -> tuple[list[_Ended], list[ParsedRun]]:
         """The recent runs that are over, and the last run of each container."""
@@ -202,6 +202,8 @@ class Analysis:
     def _run_ended(self, run: ParsedRun) -> None:
         self._in_second_paste = self._is_second_paste(run)
         if self._in_second_paste or not (run.is_vllm and _has_substance(run)):
+            return
+        if _is_only_the_notice(run, self.parser.ending_above):
             return
         if len(self._identities) < limits.COUNTED_RUNS:
             self._identities.update((run.container, identity) for identity in run.identities)
@@ -268,6 +270,10 @@ def _has_substance(run: ParsedRun) -> bool:
     # A command that failed beside a server which goes on answering was not that server.
     is_own = any(origin_of(incident).program == "vllm" for incident in incidents)
     return is_own and run.served_at < incidents[0].logged_at
+
+
+def _is_only_the_notice(run: ParsedRun, of_the_log_below: Ending) -> bool:
+    return not run.phases and [i.ending for i in run.all_incidents()] == [of_the_log_below]
 
 
 def _is_later_part_of(before: ParsedRun, last: Sequence[ParsedRun]) -> bool:
