@@ -5,7 +5,18 @@ import io
 import pytest
 
 from tests.diagnose.test_absence import verdict
-from tests.logs import ANSWERED, OFFLINE, READY, SERVING, cause, last_run, record, start, traceback
+from tests.logs import (
+    ANSWERED,
+    OFFLINE,
+    READY,
+    SERVING,
+    access,
+    cause,
+    last_run,
+    record,
+    start,
+    traceback,
+)
 from vllm_triage import analyze_merged, analyze_text
 
 PROMPT = "ann@gpu1:~$ "
@@ -16,6 +27,7 @@ IN_DOCKER = (
 BACK = f"{PROMPT}\n"
 FLOOD, AFTERWARDS = ANSWERED * 900, "a line that nothing knows\n" * 90
 STOP = record("APIServer pid=1", "Shutting down FastAPI HTTP server.", time="10:05:00")
+PLAIN_PROMPTS = ["$", "(vllm) $", "bash-5.2#", "/workspace#", "❯", "➜  work git:(main) ✗"]
 DONE = [
     "[1]+  Done                    vllm serve m 2>&1 | tee log",
     "[1] +  Done                    vllm serve m 2>&1 | tee log &",
@@ -34,6 +46,7 @@ DONE = [
         (f"{PROMPT}cd x && vllm serve acme/m 2>&1 | tee log\n", "ann@gpu1:~/x$\n"),
         ("(vllm) [ann@gpu1 work]$ vllm serve acme/m\n", "(vllm) [ann@gpu1 work]$\n"),
         ("ann@gpu1 ~> vllm serve acme/m\n", "ann@gpu1 ~>\n"),
+        *((f"{prompt} vllm serve acme/m\n", f"{prompt} \n") for prompt in PLAIN_PROMPTS),
     ],
 )
 def test_a_launch_that_is_over_without_a_stop_is_gone(launch, end):
@@ -69,6 +82,8 @@ def test_a_prompt_is_found_behind_an_open_bar():
         pytest.param(LAUNCH, f"{PROMPT}curl localhost:8000/health\n{BACK}", id="second terminal"),
         pytest.param(LAUNCH, "ann@gpu12:~$\n", id="other host"),
         pytest.param(LAUNCH, "joann@gpu1:~$\n", id="other user"),
+        pytest.param("$ vllm serve acme/m\n", "$ curl localhost:8000/health\n$\n", id="plain, second terminal"),
+        pytest.param("bash-5.2# vllm serve acme/m\n", "$\n#\n", id="another plain prompt"),
         pytest.param(LAUNCH, BACK + ANSWERED, id="answers later"),
         pytest.param("", f"{PROMPT}vllm serve other\n{BACK}", id="a launch that logged nothing"),
         pytest.param("", "[2]+  Done                    vllm bench serve\n", id="a client is done"),
@@ -76,6 +91,29 @@ def test_a_prompt_is_found_behind_an_open_bar():
 )  # fmt: skip
 def test_a_server_that_may_still_run_is_not_gone(launch, end):
     assert verdict(launch + SERVING + FLOOD + end + AFTERWARDS) == ("healthy", None)
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "^Z\n[1]+  Stopped                 vllm serve acme/m\n",
+        "^Z\nzsh: suspended  vllm serve acme/m\n",
+        "^Zfish: Job 1, 'vllm serve acme/m' has stopped\n",
+        "[1]  + suspended (tty output)  vllm serve acme/m\n",
+    ],
+)
+def test_a_suspended_launch_is_said_to_be_until_it_goes_on(notice):
+    def is_noted(log):
+        return any("suspended" in note for note in last_run(log).notes)
+
+    assert is_noted(start() + notice)
+    assert is_noted(SERVING + FLOOD + notice + AFTERWARDS)
+    assert not is_noted(SERVING + notice + FLOOD)
+    assert not is_noted(SERVING + notice + access("GET /health", 200) * 900 + AFTERWARDS)
+    assert not is_noted(SERVING + notice + STOP)
+    assert not is_noted(SERVING + notice + f"{PROMPT}bg\n[1]+ vllm serve acme/m &\n")
+    assert not is_noted(notice + start())
+    assert not is_noted(SERVING + notice.replace("vllm serve", "vllm chat"))
 
 
 def test_a_command_that_returns_after_its_work_has_not_failed():

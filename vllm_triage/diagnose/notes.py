@@ -47,6 +47,11 @@ def notes_on(
             "The log ends in the middle of a batch. If the script no longer runs, it was killed "
             "without a word, and `--exit-code` with its exit code tells how."
         )
+    if not (run.failed or run.ended or run.ended_by) and any(map(_is_suspended, parts)):
+        notes.append(
+            "The shell has suspended vLLM, as Ctrl-Z does. It answers nothing, and keeps its port "
+            "and its memory, until `fg` or `bg` resumes it."
+        )
     if run.outcome == "healthy" and run.ended_by:
         notes += _on_a_cut_batch(run, parts)
     others = list(_on_other_programs(run, verdict))
@@ -117,6 +122,12 @@ def _quoted(line: NotedLine) -> str:
 
 def _ends_in_a_batch(part: ParsedRun) -> bool:
     return part.mid_batch and part.last_bar_line == part.last_line
+
+
+def _is_suspended(part: ParsedRun) -> bool:
+    notices = part.suspensions
+    is_last = notices.last_at > part.last_work_at and notices.last_stamp == part.last_stamp
+    return is_last and not part.stop
 
 
 def _is_unexplained_stop(part: ParsedRun) -> bool:

@@ -7,10 +7,11 @@ from vllm_triage import limits
 from vllm_triage.parse.jobs import JOB
 from vllm_triage.parse.types import Ending, tick
 
-PROMPT_LITERALS = ("@", "^Z")
+PROMPT_LITERALS = ("@", "$", "#", "❯", "➜", "^Z")
 USER_AT_HOST = r"[\w.-]{1,60}@[\w.-]{1,80}"
 # It may be glued to an open progress bar.
-_PROMPT = rf"(?<![\w.-])(?P<user_at_host>{USER_AT_HOST})[^$#%>]{{0,200}}[$#%>]"
+_PROMPT = rf"(?<![\w.-])(?P<name>{USER_AT_HOST})[^$#%>]{{0,200}}[$#%>]"
+_PLAIN_PROMPT = r"(?P<name>[^$#❯@]{0,200}[$#❯]|➜ +[^\s@]{1,100}(?: git:\S{1,100}(?: ✗)?)?) "
 # With these, the prompt is back while vLLM runs.
 _DETACHES = r"(?<![&>|])&(?![&>])|\bsetsid | --detach| -[it]{0,2}d[it]{0,2} "
 # A shell's trace and a script's announcement leave out the `&`. A task runner's echo does not.
@@ -20,7 +21,8 @@ _ASKS_FOR_THE_CODE = "echo $?"
 
 
 class _Launch(NamedTuple):
-    user_at_host: str
+    # What its prompt will show again: user and host, or else the whole of it.
+    prompt_name: str
     command: str
 
 
@@ -36,11 +38,11 @@ class Foreground:
         return self._launch is not None
 
     def launch(self, prompt: str, command: str) -> None:
-        found = re.search(_PROMPT, prompt)
         is_shown_whole = not re.search(_TRACES_OR_ANNOUNCES, prompt)
         is_awaited = is_shown_whole and not re.search(_DETACHES, command[: limits.KEPT_LINE_CHARS])
         self.awaited = command if is_awaited else None
-        self._launch = _Launch(found["user_at_host"], command) if found and is_awaited else None
+        found = re.search(_PROMPT, prompt) or re.match(_PLAIN_PROMPT, prompt)
+        self._launch = _Launch(found["name"], command) if found and is_awaited else None
 
     def command_ended_by(self, text: str) -> str | None:
         """Only the next prompt counts. With any other command, it may be a second terminal's."""
@@ -48,10 +50,7 @@ class Foreground:
         if launch is None:
             return None
         start = text[: limits.KEPT_LINE_CHARS]
-        named_at = start.find(launch.user_at_host)
-        prompt = re.compile(_PROMPT).match(start, named_at) if named_at >= 0 else None
-        if prompt and prompt["user_at_host"] == launch.user_at_host:
-            typed = text[prompt.end() :].strip()
+        if (typed := _typed_at(launch.prompt_name, start)) is not None:
             self._launch, self.wants_next_line = None, typed == _ASKS_FOR_THE_CODE
             return launch.command if typed in ("", _ASKS_FOR_THE_CODE) else None
         if re.search(_SUSPENDS, start):
@@ -64,3 +63,13 @@ class Foreground:
         if not (was_asked and re.fullmatch(r"[1-9]\d{0,2}", text)):
             return None
         return Ending(None, int(text), line, f"exit code {text}", of_job=True, told_at=tick())
+
+
+def _typed_at(prompt_name: str, text: str) -> str | None:
+    """None if the line is not that prompt."""
+    if "@" not in prompt_name:
+        is_prompt = f"{text} ".startswith(f"{prompt_name} ")
+        return text[len(prompt_name) :].strip() if is_prompt else None
+    named_at = text.find(prompt_name)
+    prompt = re.compile(_PROMPT).match(text, named_at) if named_at >= 0 else None
+    return text[prompt.end() :].strip() if prompt and prompt["name"] == prompt_name else None

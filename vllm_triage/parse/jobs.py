@@ -32,6 +32,7 @@ JOB = r"^\[\d+\] {0,8}[+-]?\s{1,8}(?:\d+\s{1,8})?"
 EXIT_WORDS = (*dict.fromkeys(f" {failed} " for failed, _ in _STATES.values()), " Done(")
 _DONE = "|".join(done for _, done in _STATES.values())
 _FINISHED = rf"(?:{JOB}(?:{_DONE}) +|^fish: Job \d+, '(?=.*' has ended$))(?P<command>.*)"
+_SUSPENDED = rf"(?:{JOB}|^zsh: )(?:Stopped|suspended) |(?:\^Z)?fish: Job \d+, '.*' has stopped$"
 VIEWER_LITERALS = (" cat ", " tail ")
 _SHOWS_A_FILE = r"[$#%>❯] +(?:cat|tail) (?:\S+ ){0,3}(?:\S*/)?(?P<name>[^\s/|]+)$"
 # A few bare prompts may stand between a job's notice and the next command.
@@ -42,6 +43,11 @@ def finished_job(text: str) -> str | None:
     """Its command. A pipeline has its last program's code, so `| tee` hides any failure."""
     found = re.match(_FINISHED, text[:2_000]) if text.startswith(("[", "fish: ")) else None
     return found["command"] if found else None
+
+
+def suspends_a_job(text: str) -> bool:
+    """Ctrl-Z does, and so does a terminal to a job that reads from it."""
+    return re.match(_SUSPENDED, text) is not None
 
 
 class Background:

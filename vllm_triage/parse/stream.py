@@ -10,7 +10,7 @@ from vllm_triage.parse.bounded import clipped
 from vllm_triage.parse.commands import prompt_of
 from vllm_triage.parse.deaths import find_death
 from vllm_triage.parse.incidents import OpenIncidents, Slot
-from vllm_triage.parse.jobs import finished_job
+from vllm_triage.parse.jobs import finished_job, suspends_a_job
 from vllm_triage.parse.noting import Line, note
 from vllm_triage.parse.obituaries import death_in, note_obituary, note_return
 from vllm_triage.parse.origin import bare_heading, is_vllm_heading
@@ -34,6 +34,7 @@ from vllm_triage.parse.types import (
     Link,
     ParsedProcess,
     ParsedRun,
+    Streak,
 )
 from vllm_triage.read.header import authors
 from vllm_triage.read.literals import Literals
@@ -421,6 +422,11 @@ class Stream:
             note_return(self.run, "the shell's prompt came back", number)
         elif (job := finished_job(body)) and ownership.launches_vllm(job):
             note_return(self.run, body, number)
+        elif "vllm" in body and self.run.has_started and ownership.launches_vllm(body[:2_000]):
+            # `fg` and `bg` print the command again.
+            self.run.suspensions = Streak()
+            if suspends_a_job(body):
+                self.run.suspensions.extend(number, body, self.run.last_stamp)
 
     def _take_exit(self, ending: Ending, number: int) -> None:
         if ending.reason == endings.REFUSED and self.run.has_started:

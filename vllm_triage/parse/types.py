@@ -384,6 +384,8 @@ class ParsedRun:
     # What Python, torch and a worker write as their program exits.
     closing_lines: Streak = field(default_factory=Streak)
     failed_probes: Streak = field(default_factory=Streak)
+    # A shell's notices that it has suspended the launch.
+    suspensions: Streak = field(default_factory=Streak)
     ended: bool = False
     # It logged no banner, and its server's front end has died while it started.
     start_is_over: bool = False
@@ -471,7 +473,8 @@ class ParsedRun:
     def last_trouble_at(self) -> int:
         """A noted line may yet turn out to be a failure."""
         told_at = self.obituaries[-1].told_at if self.obituaries else 0
-        return max(self.last_incident_at, self.last_noted_at, self.failed_probes.last_at, told_at)
+        seen_at = max(self.failed_probes.last_at, self.suspensions.last_at, told_at)
+        return max(self.last_incident_at, self.last_noted_at, seen_at)
 
     @property
     def stands_still(self) -> bool:
