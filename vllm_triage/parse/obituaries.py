@@ -25,8 +25,7 @@ _SEARCHED_CHARS = 400
 _LONGEST_COMMAND_LINE = 2_000
 # A logger's name begins with `vllm.entrypoints` too.
 _LAUNCH = r"\bvllm\W{1,4}serve\b|-m\W{1,4}vllm\.entrypoints\."
-# The command looks for a launch, or is itself to print the words.
-_IS_NO_LAUNCH = r"\b(?:p?grep|pkill|echo)\b|--help"
+_LAUNCHES_NOTHING = r"\b(?:p?grep|pkill) [^;&|]{0,60}?serve\b|serve\W{1,4}--help"
 # Python's `subprocess` and task runners quote what they ran between "Command" and these.
 _AFTER_A_COMMAND = r" (?:returned non-zero|died with|failed with) "
 _CLAUSE_ENDS = r"(?= ?(?:$|[.,;:!(-]|any ?more))"
@@ -35,14 +34,15 @@ _VERB = (
     r"(?:unexpectedly|early|prematurely|before|during|while)"
     rf"|is (?:dead|no longer (?:running|alive)){_CLAUSE_ENDS})"
     rf"|(?P<absent>is (?:down|not running){_CLAUSE_ENDS})|exited|killed|terminat(?:ed|ion)"
-    r"|fail(?:ed|\b)|finished|ended|stopped|was sent|return(?= ?(?:code|value))|rc(?==)"
+    # "FAILED: [code=137]" is ninja's word for a compiler.
+    r"|failed(?!: \[)|finished|ended|stopped|was sent|return(?= ?(?:code|value))|rc(?==)"
     r"|exit(?=[ _]?(?:code|status|value)| -\d| \d+ \()|(?<=\] )Error(?= \d+$))"
     r"|\bsignal(?=: )|(?<=_)exit(?=_code=)"
     # Scripts print the plain failures of their tools all the time.
     r"|returned(?=(?: non-zero exit status|:)? 13\d(?![\w ]))"
 )
 # Beside vLLM's own command, these say enough.
-_ANY_FAILURE = r"returned non-zero|Error|Exception"
+_ANY_FAILURE = r"Error|Exception"
 _SIGNAL = (
     r"(?<![A-Za-z])(?P<name>SIG[A-Z]{3,4})\b|\bsignal:? ?(?:'|Some\()?(?:(?P<number>\d{1,2})\b"
     rf"|(?P<word>(?i:{'|'.join(re.escape(word) for word in BY_WORD if word.isascii())}))\b)"
@@ -85,7 +85,7 @@ def death_in(text: str, *, is_awaited: bool = False) -> ToldDeath | None:
     text = text[:_LONGEST_COMMAND_LINE]
     if not _LITERALS.found_in(text):
         return None
-    if re.search(_LAUNCH, text):
+    if re.search(_LAUNCH, re.sub(_LAUNCHES_NOTHING, "", text)):
         return _death_of_the_launch(text)
     text = _without_command(text)[:_SEARCHED_CHARS]
     verb = re.search(_VERB, text)
@@ -130,8 +130,11 @@ def note_return(run: ParsedRun, text: str, number: int) -> None:
 
 def _death_of_the_launch(text: str) -> ToldDeath | None:
     """A line that quotes the command settles who has died, in whatever order it says the rest."""
-    failure = re.search(_VERB, text) or re.search(_ANY_FAILURE, text)
-    if failure is None or re.search(_IS_NO_LAUNCH, text):
+    failure = re.search(_AFTER_A_COMMAND, text)
+    # What a command is to echo has not happened.
+    if failure is None and "echo " not in text:
+        failure = re.search(_VERB, text) or re.search(_ANY_FAILURE, text)
+    if failure is None:
         return None
     signal, code = _status_in(text[failure.start() :])
     is_bad = signal or code or (code is None and "ommand failed" in text)
