@@ -23,6 +23,7 @@ from tests.logs import (
     traceback,
 )
 from vllm_triage.library.loader import load_library
+from vllm_triage.parse.foreground import PROMPT_MARKS
 from vllm_triage.parse.waking import wake_literals
 from vllm_triage.read.search import hyperscan_search, portable_search
 from vllm_triage.session import Session
@@ -154,9 +155,21 @@ def test_both_searches_find_exactly_the_lines_with_a_literal(pieces):
 def test_hyperscan_takes_every_wake_literal():
     """It would refuse in silence, and leave the work to the slower search."""
     literals = wake_literals(
-        load_library().line_triggers, with_steps=True, with_records=True, with_prompts=True
+        load_library().line_triggers, with_steps=True, with_records=True, of_prompts=PROMPT_MARKS
     )
     assert hyperscan_search([literal.encode() for literal in literals])(b"a\nKilled") == [7]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "others"), [("ann@gpu1:~$", "# $"), ("bash-5.2#", "$ @"), ("$", "# @")]
+)
+def test_a_launchs_prompt_is_awaited_without_waking_for_other_prompts_marks(prompt, others):
+    flood = f"a line with {others}\n" * 3000
+    log = f"{prompt} vllm serve acme/m\n{start()}{READY}{ANSWERED}{flood}{prompt}\n{flood}"
+    (off, *skipping), skipped = reports(log.encode())
+    assert skipping == [off, off]
+    assert "prompt came back" in str(off)
+    assert min(skipped[1:]) > 5000
 
 
 def test_the_portable_path_is_taken_without_hyperscan(monkeypatch):

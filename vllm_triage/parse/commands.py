@@ -78,8 +78,8 @@ class Commands:
         return self._unfinished is not None or self.foreground.wants_next_line
 
     @property
-    def wants_prompts(self) -> bool:
-        return self.foreground.is_waiting or self.background.is_waiting
+    def wake_literals(self) -> tuple[str, ...]:
+        return self.foreground.wake_literals + self.background.wake_literals
 
     def pass_over(self, text: str) -> None:
         """Remember a line, which may turn out to introduce a command."""

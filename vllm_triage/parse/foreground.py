@@ -7,7 +7,8 @@ from vllm_triage import limits
 from vllm_triage.parse.jobs import JOB
 from vllm_triage.parse.types import Ending, tick
 
-PROMPT_LITERALS = ("@", "$", "#", "❯", "➜", "^Z")
+# A prompt is looked for by the first of these that it holds. Users' prompts are full of them all.
+PROMPT_MARKS = ("@", "➜", "❯", "$", "#")
 USER_AT_HOST = r"[\w.-]{1,60}@[\w.-]{1,80}"
 # It may be glued to an open progress bar.
 _PROMPT = rf"(?<![\w.-])(?P<name>{USER_AT_HOST})[^$#%>]{{0,200}}[$#%>]"
@@ -34,8 +35,10 @@ class Foreground:
         self.awaited: str | None = None
 
     @property
-    def is_waiting(self) -> bool:
-        return self._launch is not None
+    def wake_literals(self) -> tuple[str, ...]:
+        if self._launch is None:
+            return ()
+        return next(mark for mark in PROMPT_MARKS if mark in self._launch.prompt_name), "^Z"
 
     def launch(self, prompt: str, command: str) -> None:
         is_shown_whole = not re.search(_TRACES_OR_ANNOUNCES, prompt)

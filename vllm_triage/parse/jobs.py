@@ -58,8 +58,8 @@ class Background:
         self.ending_above = Ending()
 
     @property
-    def is_waiting(self) -> bool:
-        return self._notice is not None
+    def wake_literals(self) -> tuple[str, ...]:
+        return VIEWER_LITERALS if self._notice else ()
 
     def note_end(self, notice: Ending) -> None:
         self._notice = notice

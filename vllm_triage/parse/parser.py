@@ -98,7 +98,7 @@ class LogParser:
         return self._wake_literals(
             with_steps=any(map(awaits_a_step, runs)),
             with_records=all(stream.run.awaits_a_record for stream in self._followed()),
-            with_prompts=self._shared.commands.wants_prompts,
+            of_prompts=self._shared.commands.wake_literals,
         )
 
     @property

@@ -6,9 +6,7 @@ from vllm_triage.parse import answers
 from vllm_triage.parse.choices import INSTALLED
 from vllm_triage.parse.deaths import DEATH_LITERALS
 from vllm_triage.parse.endings import ENDING_LITERALS
-from vllm_triage.parse.foreground import PROMPT_LITERALS
 from vllm_triage.parse.installs import INSTALL_LITERALS
-from vllm_triage.parse.jobs import VIEWER_LITERALS
 from vllm_triage.parse.obituaries import OBITUARY_LITERALS
 from vllm_triage.parse.progress import cues_for
 from vllm_triage.parse.strays import STRAY_LITERALS
@@ -22,7 +20,11 @@ _OF_ERRORS = (
 
 
 def wake_literals(
-    line_triggers: Sequence[str], *, with_steps: bool, with_records: bool, with_prompts: bool
+    line_triggers: Sequence[str],
+    *,
+    with_steps: bool,
+    with_records: bool,
+    of_prompts: tuple[str, ...],
 ) -> tuple[str, ...]:
     """Steps, records and what prompts hold come all day, so they wake only while one is news."""
     levels = ("DEBUG", "INFO", "WARNING") if with_records else ()
@@ -38,7 +40,7 @@ def wake_literals(
         INSTALLED,
         *answers.SERVER_ERROR_LITERALS,
         *SURROUNDING_LITERALS,
-        *(PROMPT_LITERALS + VIEWER_LITERALS if with_prompts else ()),
+        *of_prompts,
         *(cue.literal for cue in cues),
         *line_triggers,
         *(f"{level} {month:02}-" for level in levels for month in range(1, 13)),
