@@ -38,6 +38,7 @@ KILLS = {
     'Script done on 2026-03-02 11:00:00+00:00 [COMMAND_EXIT_CODE="139"]': "SIGSEGV",
     "Command 'lm_eval --model vllm' returned non-zero exit status 137": "SIGKILL",
     "SERVER_EXIT_CODE=137": "SIGKILL",
+    "Task returned non-zero exit status 137 after 5 s": "SIGKILL",
     "Command failed with exit code 137": "SIGKILL",
     "Pane is dead (signal 11, Sat Jan  2 09:20:20 2027)": "SIGSEGV",
     "\t(0) Abnormal termination (signal 9)": "SIGKILL",
@@ -56,6 +57,10 @@ DEATHS = [
     "VLLM_EXIT_CODE=1",
     "Error: Command 'vllm serve m' returned non-zero exit status 1",
     "vLLM is dead, giving up",
+    "ERROR: vllm serve process died",
+    "vllm serve exited unexpectedly",
+    "vLLM returned non-zero exit status 1",
+    "vLLM failed: [Errno 5] exit code 1",
     "[0] vllm serve /models/x --port 8000 exited with code 1",
     "Command failed: 'vllm serve /models/x' returned 1",
     "Error: Command failed: python -m vllm.entrypoints.openai.api_server --model m",
@@ -77,9 +82,10 @@ def test_a_last_line_that_tells_of_a_kill_names_the_signal(before, outcome, line
     assert run.root_cause.line == before.count("\n") + 1
 
 
-def test_an_error_code_is_explained():
-    cause = last_run(f"{SERVING}vLLM server exited with status 2\n").root_cause
-    assert "exit code 2" in cause.explanation
+@pytest.mark.parametrize("code", [2, 203, 256, 512])
+def test_an_error_code_is_explained(code):
+    cause = last_run(f"{SERVING}vLLM server exited with status {code}\n").root_cause
+    assert f"exit code {code}" in cause.explanation
 
 
 def test_a_kill_gets_the_advice_for_its_signal():

@@ -24,7 +24,7 @@ _LITERALS = Literals(OBITUARY_LITERALS)
 _SEARCHED_CHARS = 400
 _LONGEST_COMMAND_LINE = 2_000
 # A logger's name begins with `vllm.entrypoints` too.
-_LAUNCH = r"\bvllm\W{1,4}serve\b|-m\W{1,4}vllm\.entrypoints\."
+_LAUNCH = r"\bvllm\W{1,4}serve\b|-m\W{0,4}vllm\.entrypoints\."
 _LAUNCHES_NOTHING = r"\b(?:p?grep|pkill) [^;&|]{0,60}?serve\b|serve\W{1,4}--help"
 # Python's `subprocess` and task runners quote what they ran between "Command" and these.
 _AFTER_A_COMMAND = r" (?:returned non-zero|died with|failed with) "
@@ -35,11 +35,11 @@ _VERB = (
     rf"|is (?:dead|no longer (?:running|alive)){_CLAUSE_ENDS})"
     rf"|(?P<absent>is (?:down|not running){_CLAUSE_ENDS})|exited|killed|terminat(?:ed|ion)"
     # "FAILED: [code=137]" is ninja's word for a compiler.
-    r"|failed(?!: \[)|finished|ended|stopped|was sent|return(?= ?(?:code|value))|rc(?==)"
+    r"|failed(?!: \[code=)|finished|ended|stopped|was sent|return(?= ?(?:code|value))|rc(?==)"
     r"|exit(?=[ _]?(?:code|status|value)| -\d| \d+ \()|(?<=\] )Error(?= \d+$))"
     r"|\bsignal(?=: )|(?<=_)exit(?=_code=)"
     # Scripts print the plain failures of their tools all the time.
-    r"|returned(?=(?: non-zero exit status|:)? 13\d(?![\w ]))"
+    r"|(?<=vLLM )returned(?= non-zero)|returned(?= non-zero exit status 13\d|:? 13\d(?![\w ]))"
 )
 # Beside vLLM's own command, these say enough.
 _ANY_FAILURE = r"Error|Exception"
@@ -50,7 +50,7 @@ _SIGNAL = (
 _CODE = (
     r"(?i)(?:(?<!remote-)code|status|\brc|\bexit|exited with|(?:exit|return) value"
     r"|returned(?=:? \d+(?![\w ]))|^Error)"
-    r"""(?: list| of)?[ :=\[("'_]{1,3}(-?(?:1?\d?\d|2[1-5]\d))\b(?![.:]\d)"""
+    r"""(?: list| of)?[ :=\[("'_]{1,3}(-?\d{1,3})\b(?![.:]\d)"""
 )
 _PID = r"(?i)\b(?:pid|process)[ :=\[]{1,2}(\d{1,10})\b"
 # A logger's margin ends in one of these.
@@ -70,6 +70,7 @@ _PLAIN_WORDS = {
 # Two words may describe vLLM, as in "local Qwen vLLM server", unless a person speaks.
 _BEFORE_VLLM = r"(?i)^\W*(?:(?!(?:my|our|of|for|to|but|and|then)\b)\S+ ){1,2}(?=vllm\b)"
 _TIMEOUTS_CODE = 124
+_HTTP_STATUS = r"200|[45]\d\d"
 # To an init process, any end but a signal is normal.
 _DENIES = (
     r"(?i)\b(?:cleanly|gracefully|normally(?! \(with)|successfully|as expected|if|when|whether)\b"
@@ -85,8 +86,9 @@ def death_in(text: str, *, is_awaited: bool = False) -> ToldDeath | None:
     text = text[:_LONGEST_COMMAND_LINE]
     if not _LITERALS.found_in(text):
         return None
-    if re.search(_LAUNCH, re.sub(_LAUNCHES_NOTHING, "", text)):
-        return _death_of_the_launch(text)
+    quotes_launch = re.search(_LAUNCH, re.sub(_LAUNCHES_NOTHING, "", text))
+    if quotes_launch and (death := _death_of_the_launch(text)):
+        return death
     text = _without_command(text)[:_SEARCHED_CHARS]
     verb = re.search(_VERB, text)
     if verb is None or re.search(_DENIES, text[: verb.end() + 20]):
@@ -160,7 +162,9 @@ def _deceased(subject: str) -> Deceased | None:
 
 def _status_in(predicate: str) -> tuple[str | None, int | None]:
     """The signal and the exit code."""
-    code = int(found[1]) if (found := re.search(_CODE, predicate)) else None
+    found = re.search(_CODE, predicate)
+    is_http = found and re.fullmatch(_HTTP_STATUS, found[1]) and "exit" not in predicate.lower()
+    code = int(found[1]) if found and not is_http else None
     told = re.search(_SIGNAL, predicate)
     if told is None:
         return signal_of(code), code
