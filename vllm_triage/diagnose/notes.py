@@ -125,9 +125,10 @@ def _ends_in_a_batch(part: ParsedRun) -> bool:
 
 
 def _is_suspended(part: ParsedRun) -> bool:
-    notices = part.suspensions
-    is_last = notices.last_at > part.last_work_at and notices.last_stamp == part.last_stamp
-    return is_last and not part.stop
+    notice = part.suspended
+    if notice is None or part.stop:
+        return False
+    return notice.reached_at > part.last_work_at and notice.stamp == part.last_stamp
 
 
 def _is_unexplained_stop(part: ParsedRun) -> bool:

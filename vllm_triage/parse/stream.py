@@ -34,9 +34,8 @@ from vllm_triage.parse.types import (
     Link,
     ParsedProcess,
     ParsedRun,
-    Streak,
 )
-from vllm_triage.read.header import authors
+from vllm_triage.read.header import UVICORN_INFO, authors
 from vllm_triage.read.literals import Literals
 
 # A class with its module, or a name that only exceptions have. pytest puts its marks before it.
@@ -48,7 +47,6 @@ _LONE_EXCEPTION = re.compile(
 # A record whose frames are cut off. Without a header, it may as well be a script's output.
 _BARE_EXCEPTION = re.compile(r"((?:\w{1,60}\.){0,10}\w{1,60}Error)$")
 _ANY_SURROUNDING = Literals(SURROUNDING_LITERALS)
-_UVICORNS = "INFO:     "
 _STATUS_START = r"(?:Init )?Containers:\s*$|\s*(?:Last State|Exit Code|Reason): {2}"
 
 
@@ -126,7 +124,7 @@ class Stream:
             is_routine = bool(body) and note_routine(self.run, body, process, number)
             if body and not is_routine:
                 self._read((process, location), body, level, stamp, number)
-            if is_routine or stamp or prefixes or body.startswith(_UVICORNS):
+            if is_routine or stamp or prefixes or body.startswith(UVICORN_INFO):
                 self._last_own_line = number
         if self._observer:
             process = self._in_this_run(process, number)
@@ -424,9 +422,8 @@ class Stream:
             note_return(self.run, body, number)
         elif "vllm" in body and self.run.has_started and ownership.launches_vllm(body[:2_000]):
             # `fg` and `bg` print the command again.
-            self.run.suspensions = Streak()
-            if suspends_a_job(body):
-                self.run.suspensions.extend(number, body, self.run.last_stamp)
+            is_suspended = suspends_a_job(body)
+            self.run.suspended = progress.milestone(self.run, number) if is_suspended else None
 
     def _take_exit(self, ending: Ending, number: int) -> None:
         if ending.reason == endings.REFUSED and self.run.has_started:

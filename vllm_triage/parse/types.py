@@ -384,8 +384,8 @@ class ParsedRun:
     # What Python, torch and a worker write as their program exits.
     closing_lines: Streak = field(default_factory=Streak)
     failed_probes: Streak = field(default_factory=Streak)
-    # A shell's notices that it has suspended the launch.
-    suspensions: Streak = field(default_factory=Streak)
+    # The shell's last word on the launch is that it has suspended it.
+    suspended: Milestone | None = None
     ended: bool = False
     # It logged no banner, and its server's front end has died while it started.
     start_is_over: bool = False
@@ -473,7 +473,8 @@ class ParsedRun:
     def last_trouble_at(self) -> int:
         """A noted line may yet turn out to be a failure."""
         told_at = self.obituaries[-1].told_at if self.obituaries else 0
-        seen_at = max(self.failed_probes.last_at, self.suspensions.last_at, told_at)
+        suspended_at = self.suspended.reached_at if self.suspended else 0
+        seen_at = max(self.failed_probes.last_at, suspended_at, told_at)
         return max(self.last_incident_at, self.last_noted_at, seen_at)
 
     @property

@@ -11,6 +11,7 @@ _STAMP = r"\d\d-\d\d \d\d:\d\d:\d\d"
 _LOCATION = r"[^\s\[\]]{1,200}:\d{1,6}"
 HEADER = rf"(?:{LEVEL}) {{1,4}}{_STAMP}(?:[.,]\d{{1,9}})? \[?{_LOCATION}\]"
 RECORD_START = rf"(?:{PREFIX} ?){{1,8}}(?:{RANK} ?)?(?:{HEADER})?|{HEADER}"
+UVICORN_INFO = "INFO:     "
 TRACEBACK_START = r"Traceback \(most recent call last\)"
 FRAME_START = r'File "[^"]{0,300}", line \d'
 GLOG_START = r"\[?[WE]\d{3,4} \d\d:\d\d"

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from vllm_triage import limits
-from vllm_triage.read.header import LEVEL, line_start
+from vllm_triage.read.header import LEVEL, UVICORN_INFO, line_start
 from vllm_triage.repair.json_records import ExportedLine, parse_record
 from vllm_triage.repair.margins import Indentation, Margins, before_anchor, may_teach
 from vllm_triage.repair.replicas import is_system_voice, replica_of
@@ -134,7 +134,7 @@ def is_bare(start: re.Match[str]) -> bool:
     """Whether a line has no envelope, given LINE_START's match in it."""
     if end := start.end():
         return not start.string.startswith('{"', end)
-    return start.string.startswith("INFO:     ")
+    return start.string.startswith(UVICORN_INFO)
 
 
 class Peeler:
