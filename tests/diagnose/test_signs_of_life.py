@@ -592,3 +592,16 @@ def test_a_fault_tolerant_engine_is_down_until_it_is_recovered(status):
     assert (run.outcome, run.root_cause.message) == ("runtime_crash", "KeyError: 1")
     recovered = record(ENGINE, "[FT] Engine 0 status -> HEALTHY", time="11:00:30")
     assert outcome(waits + recovered) == "healthy"
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [
+        "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-03-02T15:00:00 DUE TO TIME LIMIT ***",
+        "*** SIGTERM received at time=1772463600 on cpu 8 ***",
+    ],
+)
+def test_a_stop_does_not_excuse_a_ruined_context(stop):
+    error = "RuntimeError: CUDA error: device-side assert triggered"
+    assert last_run(f"{SERVING}{error}\n{stop}\n").root_cause.message == error
+    assert last_run(f"{SERVING}{stop}\n{error}\n").outcome == "healthy"

@@ -41,7 +41,7 @@ def classify(
         incidents += lines.other_incidents(part, incidents)
         origins[part] = {incident: origin_of(incident) for incident in incidents}
     own_origins = {
-        part: [origin for i, origin in own.items() if owner_of(i, origin, part) != "other"]
+        part: {i: origin for i, origin in own.items() if owner_of(i, origin, part) != "other"}
         for part, own in origins.items()
     }
     readiness = Readiness.of(own_origins, situation.release.number)

@@ -1,13 +1,16 @@
 """Whether a run became ready, also where the usual line is missing, and what came after that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from vllm_triage import facts
 from vllm_triage.model import Phase
 from vllm_triage.parse.types import Incident, Origin, ParsedRun
+from vllm_triage.read.header import signed_seconds
 
 _OLDEST_WITH_READY_LINE = (0, 6, 5)
+
+Origins = Mapping[Incident, Origin]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,18 +21,23 @@ class Readiness:
     @classmethod
     def of(
         cls,
-        origins: Mapping[ParsedRun, Sequence[Origin]],
+        origins: Mapping[ParsedRun, Origins],
         release: tuple[int, int, int],
     ) -> "Readiness":
         since = {}
         for part, own in origins.items():
             if part.ready:
-                since[part] = part.ready.reached_at if part.shows_start else 0
-            elif _ends_as_if_ready(part, release) or _shows_use(own, part) or _was_cut(own, part):
+                used_at = _first_use(own, part) or part.ready.reached_at
+                since[part] = min(used_at, part.ready.reached_at) if part.shows_start else 0
+            elif (
+                _ends_as_if_ready(part, release)
+                or _shows_use(own, part)
+                or _was_cut(own.values(), part)
+            ):
                 since[part] = part.last_step_at
         if since:
-            # stderr alone shows no progress, so what its frames do not place is taken to be late.
-            since |= {part: 0 for part in origins if not (part in since or part.has_records)}
+            ready = next((part.ready.stamp for part in since if part.ready), None)
+            since = {p: 0 for p, own in origins.items() if _is_late(p, own, ready)} | since
         return cls(since)
 
     def __bool__(self) -> bool:
@@ -62,6 +70,14 @@ class Readiness:
         return "serving" if incident.after_ready else by_frames or "serving"
 
 
+def _is_late(part: ParsedRun, incidents: Iterable[Incident], ready: str | None) -> bool:
+    """stderr alone shows neither progress nor time, so what its frames do not place is late."""
+    if not part.has_records:
+        return True
+    delays = (signed_seconds(ready, incident.stamp) or 0 for incident in incidents)
+    return not part.phases and min(delays, default=0) > 0
+
+
 def _ends_as_if_ready(part: ParsedRun, release: tuple[int, int, int]) -> bool:
     known = part.facts
     if facts.RUST_FRONT_END in known:
@@ -77,7 +93,7 @@ def _ends_as_if_ready(part: ParsedRun, release: tuple[int, int, int]) -> bool:
     return is_old and (is_done or facts.GRAPHS_CAPTURED in known)
 
 
-def _was_cut(origins: Sequence[Origin], part: ParsedRun) -> bool:
+def _was_cut(origins: Iterable[Origin], part: ParsedRun) -> bool:
     """Only vLLM's HTTP server logs a signal, so the lines that end the start were left out."""
     may_end_a_start = (o.reach == "process" and o.phase != "serving" for o in origins)
     # The Rust front end runs, and logs a signal, from the start.
@@ -85,29 +101,47 @@ def _was_cut(origins: Sequence[Origin], part: ParsedRun) -> bool:
     return is_of_http and "http" not in part.phases and not any(may_end_a_start)
 
 
-def _shows_use(origins: Sequence[Origin], part: ParsedRun) -> bool:
+def _first_use(origins: Origins, part: ParsedRun) -> int | None:
+    """Where the end of the start is left out, an error may be the first sign that it came."""
+    if "http" in part.phases or facts.UVICORN_HEARD in part.facts:
+        return None
+    steps = (step.reached_at for phase, step in part.phases.items() if phase != "serving")
+    last_step_at = max(steps, default=0)
+    uses = (
+        incident.logged_at
+        for incident, origin in origins.items()
+        if origin.phase == "serving" and not origin.phase_is_guess and origin.program == "vllm"
+    )
+    return min((at for at in uses if at > last_step_at), default=None)
+
+
+def _shows_use(origins: Origins, part: ParsedRun) -> bool:
     """An excerpt may show that vLLM was up only by where an error happened."""
     start_failed = any(
-        origin.reach == "process" and origin.phase not in (None, "serving") for origin in origins
+        origin.reach == "process" and origin.phase not in (None, "serving")
+        for origin in origins.values()
     )
 
     if part.http_stopped_first and not (part.phases or start_failed):
         # uvicorn logs a shutdown only once it has served.
         return True
 
-    def counts(origin: Origin) -> bool:
+    def counts(incident: Incident, origin: Origin) -> bool:
         if origin.reach in ("process", "loop") and not origin.phase_is_guess:
             return origin.program != "client"
         # A server's start calls its engine and renders templates, and a wrapper's own routes
         # answer while the model still loads.
         is_start = start_failed or (part.phase == "http" and origin.reach != "loop")
+        is_start |= part.last_step_at > incident.logged_at
         return not is_start and (origin.program == "vllm" or not part.phases)
 
     # Only the file that logged it says so, and a start-up may log from there too.
     is_bare = not (part.phases or start_failed)
     return any(
-        counts(origin) if origin.phase == "serving" else is_bare and _is_of_a_request(origin)
-        for origin in origins
+        counts(incident, origin)
+        if origin.phase == "serving"
+        else is_bare and _is_of_a_request(origin)
+        for incident, origin in origins.items()
     )
 
 

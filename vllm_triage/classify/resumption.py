@@ -42,12 +42,12 @@ def _was_it_that_got_ready(failure: Failure) -> bool:
         has_siblings = any(process.is_sibling for process in part.processes.values())
         is_new_launch = not part.openings and part.served_at > incident.logged_at
         return is_new_launch or (_reached_later(failure, "http") and not has_siblings)
-    if _reached_later(failure, "weights", "kv-cache", "http") or not record.is_vllms:
+    if _reached_later(failure, "weights", "kv-cache", "http"):
         return True
     # The bar of a batch that has just failed is drawn once more.
     moved = max(part.alive_at, part.served_at) > incident.logged_at
     only_a_bar = part.mid_batch and not moved and record.is_final
-    return not (only_a_bar or _left_steps_undone(failure))
+    return not (only_a_bar or (record.is_vllms and _left_steps_undone(failure)))
 
 
 def _reached_later(failure: Failure, *phases: Phase) -> bool:

@@ -94,6 +94,7 @@ class Sequels:
         ended_a_batch = self._stops.is_script and part.mid_batch and is_of_unfinished_work(failure)
         # What has died often hangs until it is stopped, so a stop excuses neither.
         may_hang = ended_a_batch or _broke_a_servers_engine(failure)
+        may_hang |= record.ruins_device and record.in_server
         # A script's engine stops in good order also when the script has died.
         has_returned = self._ending.exit_code == 0 or (part.stop and incident.level)
         is_stopped = self._stops.was_asked or (self._stops.is_script and has_returned)

@@ -20,7 +20,7 @@ from vllm_triage.parse.ownership import own_job
 from vllm_triage.parse.parser import LogParser
 from vllm_triage.parse.surroundings import Surroundings
 from vllm_triage.parse.types import Ending, ParsedRun
-from vllm_triage.read.header import seconds_of
+from vllm_triage.read.header import signed_seconds
 
 if TYPE_CHECKING:
     from vllm_triage.machine.inspector import Inspector
@@ -285,12 +285,17 @@ def _is_later_part_of(before: ParsedRun, last: Sequence[ParsedRun]) -> bool:
         return False
     # The top of the next logo is filed with the run before it, so `has_records` cannot tell.
     if stamp := next(filter(None, (incident.stamp for incident in incidents)), None):
-        later = seconds_of(stamp) - seconds_of(start.last_stamp or stamp)
-        # A raw line bears the stamp of the record before it, which may be the start's last.
-        return 0 <= later < _DAY and stamp != start.first_stamp and start.first_death is None
+        # A raw line bears the stamp of the record before it, which may be the start's first.
+        is_later = (signed_seconds(start.first_stamp, stamp) or 0) > 0
+        beyond = signed_seconds(start.last_stamp, stamp) or 0
+        return is_later and (beyond <= 0 or (beyond < _DAY and start.first_death is None))
+    is_unused = start.is_ready_as_script and not (start.last_bar_at or start.incidents.total)
+    if is_unused and any(origin_of(incident).phase == "serving" for incident in incidents):
+        # A script that has built its engine goes on to use it.
+        return True
     # uvicorn says on stderr that it is up, so the two streams of one server agree on that.
     is_stdout = not (start.has_stderr or (start.ready and start.is_server and not before.ready))
-    return is_stdout and (start.ready is None or bool(incidents))
+    return is_stdout and (start.ready is None or bool(incidents or before.last_bar_at))
 
 
 def _fullness(run: ParsedRun) -> tuple[bool, bool, int]:

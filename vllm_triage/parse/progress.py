@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from vllm_triage import facts, limits
 from vllm_triage.model import Phase
 from vllm_triage.parse.cues import CUES, ENGINE_CONFIG, Cue
+from vllm_triage.parse.restarts import is_of_another_start
 from vllm_triage.parse.types import Milestone, ParsedProcess, ParsedRun, Streak, tick
 from vllm_triage.read.header import seconds_between
 from vllm_triage.read.literals import Literals
@@ -74,8 +75,10 @@ def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -
     if run.phase == cue.phase and _identity_of(text, process, run.last_stamp) in run.identities:
         # Two handlers each write every record.
         return False
-    if run.ended or identity.has_siblings:
-        return run.ended
+    if run.ended or is_of_another_start(run):
+        return True
+    if identity.has_siblings:
+        return False
     if cue.mark == "engine":
         # Data-parallel engines each log it, and so does an engine that a server restarts.
         again = _opening_of(cue, process) in run.openings

@@ -9,7 +9,9 @@ from vllm_triage.parse.installs import is_of_an_install
 from vllm_triage.parse.origin import heading_of, origin_of
 from vllm_triage.parse.roles import identify
 from vllm_triage.parse.types import Incident, Origin, ParsedRun
+from vllm_triage.read.header import signed_seconds
 
+_CLOCKS_APART_SECONDS = 2
 _SERVER_CODE = r"vllm/entrypoints/(?:cli/serve|openai/api_server|launchers/)"
 
 
@@ -64,6 +66,11 @@ def is_next_launch(run: ParsedRun, incident: Incident) -> bool:
     return is_childs and run.start_is_over and _has_died_before(run, incident)
 
 
+def is_of_another_start(run: ParsedRun) -> bool:
+    """At a run's first opening: whether the errors above it cannot have come before it in time."""
+    return not run.openings and any(_is_out_of_place(incident, run) for incident in run.pinned)
+
+
 def is_next_install(run: ParsedRun, text: str) -> bool:
     """After a crash it may be what a reporter tried, and must not hide the crash."""
     return _was_stopped(run) and is_of_an_install(text)
@@ -87,6 +94,14 @@ def is_routine(run: ParsedRun, incident: Incident) -> bool:
 def is_a_childs_death(incident: Incident) -> bool:
     heading = heading_of(incident.heading)
     return heading is not None and heading.reach == "process"
+
+
+def _is_out_of_place(incident: Incident, run: ParsedRun) -> bool:
+    ahead = signed_seconds(run.last_stamp, incident.stamp) if incident.level else None
+    if (ahead or 0) > _CLOCKS_APART_SECONDS:
+        return True
+    origin = origin_of(incident)
+    return origin.phase == "serving" and origin.reach in ("process", "loop")
 
 
 def _was_stopped(run: ParsedRun) -> bool:
