@@ -1,13 +1,14 @@
 """A script's last error, as other printers than Python's own hook write it."""
 
 import io
+import json
 import logging
 
 import pytest
 from rich.console import Console
 from rich.logging import RichHandler
 
-from tests.logs import NO_CACHE, OFFLINE, cause, last_run, stack
+from tests.logs import ANSWERED, NO_CACHE, OFFLINE, SERVING, cause, last_run, stack
 
 ERROR = "RuntimeError: bad shape"
 FRAMES = ("/w/job.py main", "vllm/entrypoints/llm.py generate", "vllm/engine/llm_engine.py step")
@@ -58,3 +59,45 @@ def test_a_statement_is_not_joined_to_a_frame_whose_name_a_page_swallowed():
     pasted = stack(ERROR, "/venv/bin/vllm <module> sys.exit(main())", *FRAMES[1:])
     pasted = "".join(f"{line.strip()}\n" for line in pasted.replace("<module>", "").splitlines())
     assert last_run(pasted).ended
+
+
+def through_pretty_errors(error, *frames):
+    shown = "".join(f"{frame}\ncall()\n\n" for frame in frames)
+    return f"\n{'-' * 79}\n{shown}" + error.replace(": ", ":\n", 1) + "\n"
+
+
+@pytest.mark.parametrize("flood", [0, 5_000])
+def test_pretty_errors_prints_no_heading_and_no_folders(flood):
+    frames = ("job.py 8 <module>", "llm.py 470 generate", "llm.py 1409 _run_engine")
+    run = last_run(OFFLINE + "an answer\n" * flood + through_pretty_errors(ERROR, *frames))
+    assert (run.outcome, run.root_cause.message) == ("runtime_crash", ERROR)
+
+
+def test_a_scripts_own_bug_is_its_own_in_that_layout_too():
+    log = OFFLINE + through_pretty_errors(ERROR, "job.py 8 <module>", "job.py 3 score")
+    assert last_run(log).outcome == "healthy"
+
+
+def as_data(error, frames, is_cause=False):
+    kind, _, value = error.partition(": ")
+    pairs = (frame.split() for frame in frames)
+    listed = [{"filename": f"/venv/site-packages/{p}", "lineno": 7, "name": n} for p, n in pairs]
+    return {"exc_type": kind, "exc_value": value, "is_cause": is_cause, "frames": listed}
+
+
+@pytest.mark.parametrize("flood", [0, 5_000])
+def test_structlog_lists_the_latest_exception_first(flood):
+    chain = [
+        as_data("AssertionError", ["job/run.py main"]),
+        as_data(ERROR, FRAMES[1:], is_cause=True),
+    ]
+    line = json.dumps({"exception": chain, "event": "run failed", "level": "error"})
+    run = last_run(OFFLINE + "an answer\n" * flood + f"{line}\nResults are in out/\n")
+    assert (run.outcome, run.root_cause.message) == ("runtime_crash", f"{ERROR}\nAssertionError")
+    assert run.root_cause.location == cause(OFFLINE + IN_GENERATE).location
+
+
+@pytest.mark.parametrize("exception", [[], [1, None], [{"exc_type": 1, "frames": [2, {}]}]])
+def test_a_malformed_list_of_frames_ends_no_run(exception):
+    line = json.dumps({"event": "retrying", "exception": exception})
+    assert last_run(f"{SERVING}{line}\n{ANSWERED}").outcome == "healthy"

@@ -11,6 +11,7 @@ _NOTEBOOK = (
     r"|(\S+\.py|<ipython-input\S*) in ([\w.<>]+).*)$"
 )
 _PYTEST = r"(\S+\.py):(\d{1,9}): in ([\w<>]+)$"
+_PRETTY_ERRORS = r"(\w+\.py) (\d{1,9}) ([\w<>]+)$"
 _NOTEBOOK_STATEMENT = r"-+> *(\d{1,9}) (.*)"
 _RICH = r"(\S+\.pyx?):(\d{1,9}) ?in ?([\w<>]+)$"
 # A user's script may lie in a folder called vllm too, so a checkout is known by what it holds.
@@ -65,7 +66,7 @@ class Frame(NamedTuple):
 
 
 def parse_frames(lines: Sequence[str]) -> list[Frame]:
-    """Frames in the order printed, from Python's, a notebook's, pytest's or rich's layout."""
+    """Frames in the order printed, from any layout that opens a traceback."""
     if any(line.startswith("│") for line in lines[:3]):
         return _rich_frames(lines)
     frames: list[Frame] = []
@@ -73,6 +74,8 @@ def parse_frames(lines: Sequence[str]) -> list[Frame]:
         if found := _PYTHON.match(line):
             path = found[1].replace("\\", "/")
             frames.append(Frame(path, int(found[2]), found[3] or "<module>", found[4].strip()))
+        elif found := re.match(_PRETTY_ERRORS, line[:200]):
+            frames.append(Frame(found[1], int(found[2]), found[3]))
         elif frames and not frames[-1].statement and line.strip(" ^~"):
             frames[-1] = frames[-1]._replace(statement=line.strip())
     return frames or _notebook_frames(lines)

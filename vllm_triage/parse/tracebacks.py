@@ -12,11 +12,13 @@ from vllm_triage.repair.margins import shape_of
 
 TRACEBACK = "Traceback (most recent call last)"
 FRAME = re.compile(r'\s*File "[^"]{0,1000}", line \d+(?:, in|$)')
-# A frame as IPython, pytest or rich prints it, or in the margin of an exception group.
+# A frame in the margin of an exception group, or as IPython, pytest or rich prints it; and the
+# first of pretty_errors, whose others look like any output.
 OTHER_FRAME = re.compile(
     r' *\| +File "[^"]{0,1000}", line \d+, in|'
     r"File [/~]\S{1,500}\.py:\d+(?:, in |$)|/\S{1,500}\.py in [\w.<>]+\("
     r"|\S{1,500}\.py:\d+: in [\w<>]+$|│ (?:❱ +\d+ |/\S{1,500}\.py:\d+ in )"
+    r"|\w{1,100}\.py \d+ <module>$"
 )
 _PYTEST_MARK = re.compile(r"E(?: {3,}|$)")
 _EXCEPTION = re.compile(

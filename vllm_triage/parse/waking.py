@@ -16,6 +16,8 @@ from vllm_triage.repair.json_records import UNSEARCHABLE
 _OF_ERRORS = (
     *("Traceback (most", '", line ', "Error:", "Exception", "Interrupt"),
     *("Error\x1b[0m:", "Error\\u001b", "Process ", "future: <", "--- Logging error"),
+    # The first frame of pretty_errors, which prints no heading.
+    " <module>",
 )
 
 

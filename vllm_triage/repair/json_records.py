@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vllm_triage import limits
 from vllm_triage.read.cleaning import clean
+from vllm_triage.repair.frame_lists import as_traceback
 from vllm_triage.repair.replicas import POD_FIELDS, replica_of
 
 JsonObject = dict[str, object]
@@ -28,8 +29,9 @@ _LOGGING_KEYS = frozenset(("levelname", "level", "asctime", "exc_info"))
 _DEEPEST_NEST = 3
 # Docker splits a line at 16 KiB, which is at least this many characters.
 _DOCKER_PART_CHARS = 4_000
-# The search for wake literals cannot see into a message that journald wrote as numbers.
-UNSEARCHABLE = ('"MESSAGE":[', '"MESSAGE": [')
+# The search for wake literals cannot see into a message that journald wrote as numbers, or into
+# a traceback that is a list of frames.
+UNSEARCHABLE = ('"MESSAGE":[', '"MESSAGE": [', '"exc_type"')
 
 
 class ExportedLine(NamedTuple):
@@ -61,6 +63,9 @@ def parse_record(line: str) -> ExportedLine | None:
 
 def read_record(own: JsonObject) -> ExportedLine | None:
     fields = _flattened(own, _DEEPEST_NEST)
+    if traceback := as_traceback(fields.get("exception")):
+        # structlog calls the message an event.
+        fields = {"message": str(fields.get("event", ""))} | fields | {"exception": traceback}
     key, message = _message(fields)
     # vLLM's answer to a failed request has a message too.
     if message is None or {"code", "type", "param"} <= fields.keys():
