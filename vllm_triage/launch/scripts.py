@@ -8,11 +8,11 @@ from vllm_triage.launch.container import container_of
 from vllm_triage.launch.declared import Declared, in_command
 from vllm_triage.launch.shell import find_container
 from vllm_triage.launch.words import ASSIGNMENT, Word, literal, split
+from vllm_triage.parse.launch_names import launches_vllm
 from vllm_triage.privacy.secrets import mask_secrets
 
 _SHELL = re.compile(r"(?:.*/)?(?:ba|da|z)?sh")
 _MENTIONS = ("echo", "printf", "command", "which", "type", "pkill", "pgrep")
-_LAUNCH = re.compile(r"\bvllm serve\b|-m vllm\.entrypoints")
 # No other command is worth splitting into words.
 _OF_INTEREST = re.compile(r"vllm|docker|podman|nerdctl|^(?:export|source|\.)\s")
 # Each repetition of a group takes memory, so a command is matched piece by piece.
@@ -68,7 +68,7 @@ def unread_lines(text: str) -> list[int]:
 
 def _seems_to_launch(command: str) -> bool:
     runs_image = re.search(r"\brun ", command.rpartition("vllm-openai")[0])
-    return bool(runs_image or _LAUNCH.search(command)) and not command.startswith(_MENTIONS)
+    return bool(runs_image or launches_vllm(command)) and not command.startswith(_MENTIONS)
 
 
 def in_line(words: Sequence[Word], *, pasted: bool) -> Declared | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from vllm_triage.parse.jobs import EXIT_WORDS, JOB
+from vllm_triage.parse.launch_names import LAUNCH
 from vllm_triage.parse.signals import BY_WORD, BY_ZSH_WORD, signal_of
 from vllm_triage.parse.types import Ending, tick
 from vllm_triage.read.literals import Literals
@@ -113,7 +114,7 @@ TELLINGS = (
     Telling("notice", _SHELL_WORDS, rf"{_MAKE}{_SIGNAL}"),
     Telling("exit", ("] Error 13",), rf"{_MAKE}Error {_CODE_OF_A_FAULT}$", of_job=True),
     Telling("exit", ("command dumped core",), r"^timeout: the monitored command dumped core", FAILED),
-    Telling("exit", ("`conda run ",), r"`conda run \S*(?:vllm serve|python[\d.]* -m vllm\.entrypoints).*` failed\.", FAILED),
+    Telling("exit", ("`conda run ",), rf"`conda run \S*(?:python[\d.]* )?(?:{LAUNCH}).*` failed\.", FAILED),
     Telling("exit", ("finished with exit code", "terminated with exit code"), r"^(?:Process finished|command terminated) with exit code (?P<code>\d{1,3})\b", of_job=True),
     # Slurm
     Telling("notice", ("CANCELLED AT",), rf"{_SLURM}{_SLURM_JOB} CANCELLED AT(?: \d{{4}}-(?P<stamp>\d\d-\d\dT\d\d:\d\d:\d\d))?\S*(?: DUE TO (?P<state>TIME|NODE))?", "cancelled", "slurm"),

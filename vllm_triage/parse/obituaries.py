@@ -6,6 +6,7 @@
 import re
 
 from vllm_triage.parse.endings import REQUESTED
+from vllm_triage.parse.launch_names import launches_vllm
 from vllm_triage.parse.signals import BY_WORD, signal_of
 from vllm_triage.parse.types import Deceased, Obituary, ParsedRun, ToldDeath, tick
 from vllm_triage.read.literals import Literals
@@ -23,23 +24,36 @@ OBITUARY_LITERALS = (
 _LITERALS = Literals(OBITUARY_LITERALS)
 _SEARCHED_CHARS = 400
 _LONGEST_COMMAND_LINE = 2_000
-# A logger's name begins with `vllm.entrypoints` too.
-_LAUNCH = r"\bvllm\W{1,4}serve\b|-m\W{0,4}vllm\.entrypoints\."
-_LAUNCHES_NOTHING = r"\b(?:p?grep|pkill) [^;&|]{0,60}?serve\b|serve\W{1,4}--help"
 # Python's `subprocess` and task runners quote what they ran between "Command" and these.
 _AFTER_A_COMMAND = r" (?:returned non-zero|died with|failed with) "
 _CLAUSE_ENDS = r"(?= ?(?:$|[.,;:!(-]|any ?more))"
-_VERB = (
-    r"(?i)(?<![\w-])(?:(?P<fatal>died|crashed|unexpected exit|(?:exited|terminated) "
-    r"(?:unexpectedly|early|prematurely|before|during|while)"
-    rf"|is (?:dead|no longer (?:running|alive)){_CLAUSE_ENDS})"
-    rf"|(?P<absent>is (?:down|not running){_CLAUSE_ENDS})|exited|killed|terminat(?:ed|ion)"
+# These tell of a death by themselves.
+_FATAL_VERBS = (
+    "died|crashed|unexpected exit",
+    "(?:exited|terminated) (?:unexpectedly|early|prematurely|before|during|while)",
+    f"is (?:dead|no longer (?:running|alive)){_CLAUSE_ENDS}",
+)
+_ABSENCE = f"is (?:down|not running){_CLAUSE_ENDS}"
+# These need a code or a signal after them.
+_PLAIN_VERBS = (
+    "exited|killed|terminat(?:ed|ion)|finished|ended|stopped|was sent",
     # "FAILED: [code=137]" is ninja's word for a compiler.
-    r"|failed(?!: \[code=)|finished|ended|stopped|was sent|return(?= ?(?:code|value))|rc(?==)"
-    r"|exit(?=[ _]?(?:code|status|value)| -\d| \d+ \()|(?<=\] )Error(?= \d+$))"
-    r"|\bsignal(?=: )|(?<=_)exit(?=_code=)"
-    # Scripts print the plain failures of their tools all the time.
-    r"|(?<=vLLM )returned(?= non-zero)|returned(?= non-zero exit status 13\d|:? 13\d(?![\w ]))"
+    r"failed(?!: \[code=)",
+)
+# What stands for a verb in "exit_code=137", or in make's "[serve] Error 1".
+_LABELS = (
+    "return(?= ?(?:code|value))|rc(?==)",
+    r"exit(?=[ _]?(?:code|status|value)| -\d| \d+ \()",
+    r"(?<=\] )Error(?= \d+$)",
+)
+_LABELS_IN_A_NAME = r"\bsignal(?=: )|(?<=_)exit(?=_code=)"
+# Scripts print the plain failures of their tools all the time.
+_RETURNED = (
+    r"(?<=vLLM )returned(?= non-zero)|returned(?= non-zero exit status 13\d|:? 13\d(?![\w ]))"
+)
+_VERB = (
+    rf"(?i)(?<![\w-])(?:(?P<fatal>{'|'.join(_FATAL_VERBS)})|(?P<absent>{_ABSENCE})"
+    rf"|{'|'.join(_PLAIN_VERBS + _LABELS)})|{_LABELS_IN_A_NAME}|{_RETURNED}"
 )
 # Beside vLLM's own command, these say enough.
 _ANY_FAILURE = r"Error|Exception"
@@ -86,8 +100,7 @@ def death_in(text: str, *, is_awaited: bool = False) -> ToldDeath | None:
     text = text[:_LONGEST_COMMAND_LINE]
     if not _LITERALS.found_in(text):
         return None
-    quotes_launch = re.search(_LAUNCH, re.sub(_LAUNCHES_NOTHING, "", text))
-    if quotes_launch and (death := _death_of_the_launch(text)):
+    if launches_vllm(text) and (death := _death_of_the_launch(text)):
         return death
     text = _without_command(text)[:_SEARCHED_CHARS]
     verb = re.search(_VERB, text)

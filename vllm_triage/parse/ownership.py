@@ -3,6 +3,7 @@
 import re
 
 from vllm_triage.parse.endings import Told
+from vllm_triage.parse.launch_names import launches_vllm
 from vllm_triage.parse.types import ParsedRun
 
 # What commonly runs beside vLLM.
@@ -13,7 +14,6 @@ _COMPANIONS = (
 )
 _MAY_LAUNCH = r"(?i)vllm|python|serve|run|\$|\.sh|\.py|…"
 _SURELY_LAUNCHES = r"vllm|serve|\$|\.sh"
-_LAUNCHES_VLLM = r"\bvllm(?:\W{1,4}serve|\.entrypoints)\b"
 # A script or an image that is named after the server, and not after what uses it.
 _WRAPS_A_SERVER = (
     r"(?i)^(?!.*(?:bench|client|test|eval))[^>|]*(?:vllm|serve)[\w-]{0,60}(?:\.sh|\.py|/vllm)"
@@ -29,10 +29,6 @@ _JOB_IN_FILE_NAME = r"slurm-(\d+)(?![\d_])"
 
 def mentions_vllm(text: str) -> bool:
     return "vllm" in text.lower()
-
-
-def launches_vllm(command: str) -> bool:
-    return re.search(_LAUNCHES_VLLM, command) is not None
 
 
 def is_companion(name: str) -> bool:

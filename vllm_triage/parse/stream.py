@@ -11,6 +11,7 @@ from vllm_triage.parse.commands import prompt_of
 from vllm_triage.parse.deaths import find_death
 from vllm_triage.parse.incidents import OpenIncidents, Slot
 from vllm_triage.parse.jobs import finished_job, suspends_a_job
+from vllm_triage.parse.launch_names import launches_vllm
 from vllm_triage.parse.noting import Line, note
 from vllm_triage.parse.obituaries import death_in, note_obituary, note_return
 from vllm_triage.parse.origin import bare_heading, is_vllm_heading
@@ -381,7 +382,7 @@ class Stream:
                 note_obituary(self.run, body, number, is_awaited=self._is_runners_turn(number))
             return False
         form = told.telling.form
-        if ownership.launches_vllm(told.who or ""):
+        if launches_vllm(told.who or ""):
             self._shared.commands.background.note_end(told.ending)
         # Compose's line may stand beside a launch that it did not make.
         if told.telling.teller != "compose":
@@ -418,9 +419,9 @@ class Stream:
         if commands.foreground.command_ended_by(body) in self.run.launch.pasted:
             # Quoted, the prompt would say nothing but the user's name.
             note_return(self.run, "the shell's prompt came back", number)
-        elif (job := finished_job(body)) and ownership.launches_vllm(job):
+        elif (job := finished_job(body)) and launches_vllm(job):
             note_return(self.run, body, number)
-        elif "vllm" in body and self.run.has_started and ownership.launches_vllm(body[:2_000]):
+        elif "vllm" in body and self.run.has_started and launches_vllm(body[:2_000]):
             # `fg` and `bg` print the command again.
             is_suspended = suspends_a_job(body)
             self.run.suspended = progress.milestone(self.run, number) if is_suspended else None
