@@ -13,7 +13,7 @@ from vllm_triage.library.matcher import Matched, Matcher, Subject
 from vllm_triage.library.situation import Situation
 from vllm_triage.model import Owner, Phase
 from vllm_triage.parse.endings import REQUESTED
-from vllm_triage.parse.landmarks import tears_down
+from vllm_triage.parse.landmarks import read_landmarks, tears_down
 from vllm_triage.parse.signals import signal_of
 from vllm_triage.parse.types import Incident, Link, NotedLine, Origin, ParsedRun
 from vllm_triage.read.cleaning import straight_quotes
@@ -87,6 +87,9 @@ class Chain:
             for index in own
             if not self._says_little(index, wrapped=wrapped) or self._is_deadline_of_a_step(index)
         ]
+        if len(telling) > 1 and self._is_interruption(telling[-1]):
+            # Someone gave up waiting while an error was handled.
+            telling = telling if all(map(self._is_probe, telling[:-1])) else telling[:-1]
         return telling if telling or wrapped else own
 
     @property
@@ -125,7 +128,7 @@ class Chain:
         if not self.candidates:
             return next(iter(self.echoes), len(links) - 1)
         pool = [i for i in self.candidates if links[i].relation == "nested"] or self.candidates
-        return next((i for i in pool[:-1] if not _PROBING.search(links[i].type or "")), pool[-1])
+        return next((i for i in pool[:-1] if not self._is_probe(i)), pool[-1])
 
     @cached_property
     def kind(self) -> tables.Kind:
@@ -175,6 +178,15 @@ class Chain:
         kind = self.subjects[index].kind
         is_lasting = kind is not None and kind.name == "device-error"
         return is_plumbing or (tears_down(self.origin.frames[index]) and not is_lasting)
+
+    def _is_interruption(self, index: int) -> bool:
+        return self.subjects[index].type == "KeyboardInterrupt"
+
+    def _is_probe(self, index: int) -> bool:
+        """A probe is caught where it is made, and so never leaves the engine's step."""
+        if not _PROBING.search(self.incident.links[index].type or ""):
+            return False
+        return read_landmarks(self.origin.frames[index]).reach not in ("loop", "process")
 
     def _says(self, pattern: str) -> bool:
         subject = self.subjects.get(self.telling)

@@ -4,7 +4,7 @@ import re
 
 from vllm_triage.classify.chain import Chain
 from vllm_triage.model import Reach
-from vllm_triage.parse.landmarks import ends_at_engines_client, shows_a_server
+from vllm_triage.parse.landmarks import ends_at_engines_client, runs_a_forward_pass, shows_a_server
 
 _OF_THE_WORKERS = ("collective", "peer-lost", "child-killed")
 _OF_A_BROKEN_ENGINE = "Error in model execution|No heartbeat received"
@@ -35,7 +35,7 @@ def was_raised_to_a_script(chain: Chain) -> bool:
 
 def _reach_in_the_engine(chain: Chain) -> Reach | None:
     """Engine V0 sends a request its fatal error just as it sends a refusal: without frames."""
-    if _tells_of_a_broken_engine(chain):
+    if _tells_of_a_broken_engine(chain) or any(map(runs_a_forward_pass, chain.origin.frames)):
         return "loop"
     frames, error = chain.origin.frames[chain.telling], chain.subject_of(chain.telling)
     if not ends_at_engines_client(frames):

@@ -165,6 +165,11 @@ def runs_model(frames: Sequence[Frame]) -> bool:
     return any(re.search(_MODEL_CODE, frame.path) for frame in frames)
 
 
+def runs_a_forward_pass(frames: Sequence[Frame]) -> bool:
+    """A model's file also holds its processor of images, which the front end runs."""
+    return bool(_present([Landmark("forward forward_cuda forward_native", _MODEL_CODE)], frames))
+
+
 def calls_llm(frames: Sequence[Frame]) -> bool:
     return bool(_present([_SCRIPTS_CALL], frames))
 

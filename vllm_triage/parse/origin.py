@@ -28,7 +28,7 @@ class Heading(NamedTuple):
     phase: Phase | None = None
     role: Role | None = None
 
-    # Frames of the engine's loop say more than this heading does.
+    # Frames of the engine's loop or of its process say more than this heading does.
     yields: bool = False
     # Other programs print it too.
     is_generic: bool = False
@@ -166,7 +166,7 @@ def _read(incident: Incident) -> Origin:
         heading, marks = None, build
     place = place_of(incident.where)
     runs_at_exit = bool(stack) and stack[0].function in _EXIT_HOOKS
-    caught_aside = _is_whole(incident) and is_side_work(frames[-1])
+    caught_aside = _is_whole(incident) and is_side_work(stack)
     reach = "clean-up" if runs_at_exit else marks.reach or place.reach
     reach = "loop" if reach in (None, "request") and _gives_up(incident) else reach
     is_printed = words.startswith(_ONLY_PRINTED)
@@ -332,7 +332,8 @@ def _reach_of(
     if heading and heading.reach == "background" and calls_llm(stack):
         # The thread was the script's way to its results.
         return "loop" if marks.reach == "loop" else "logged"
-    if heading and not (heading.yields and marks.reach == "loop"):
+    is_engines_end = marks.reach == "process" and marks.role in ("engine", "worker")
+    if heading and not (heading.yields and (marks.reach == "loop" or is_engines_end)):
         return heading.reach
     if is_uncaught:
         return "process"
