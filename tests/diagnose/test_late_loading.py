@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.logs import NO_CACHE, OFFLINE, SERVING, access, last_run, record, stack
+from tests.logs import NO_CACHE, OFFLINE, SERVING, access, crash, last_run, record, stack
 from vllm_triage import analyze_text
 
 APP = (
@@ -46,6 +46,21 @@ def test_another_thread_does_not_end_the_start(frame):
 
 def test_neither_the_apps_start_nor_its_own_answers_are_vllms():
     assert [run.outcome for run in analyze_text(APP + BUILDING + ACCEPTED).runs] == ["incomplete"]
+
+
+def test_an_app_that_is_up_first_is_ready_once_its_engine_is():
+    loading = BUILDING + APP + PASSED
+    assert last_run(loading).outcome == "incomplete"
+    loaded = loading + OFFLINE.splitlines(keepends=True)[1]
+    assert last_run(loaded).outcome == "healthy"
+    assert last_run(loaded + crash()).outcome == "runtime_crash"
+    assert last_run(f"{loading}Killed\n").outcome == "startup_failure"
+
+
+@pytest.mark.parametrize("start", [BUILDING + APP, APP + BUILDING])
+def test_a_request_that_comes_too_early_does_not_end_the_start(start):
+    refused = failed(IN_A_REQUEST).replace(NO_CACHE, "KeyError: 'llm'")
+    assert last_run(start + refused).outcome == "incomplete"
 
 
 def test_an_engine_that_has_answered_outlives_the_next_ones_failure():

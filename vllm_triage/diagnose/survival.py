@@ -176,6 +176,12 @@ SURVIVAL: tuple[SurvivalRule, ...] = (
         "A thread or task died, which its process need not notice.",
     ),
     Rule(
+        "early-request",
+        lambda r: (r.moment, r.reach, r.owner) == ("starting", "request", "script"),
+        "suspect",
+        "An app failed one request while its engine was loading.",
+    ),
+    Rule(
         "start-ended-there",
         lambda r: r.moment == "starting",
         "death",

@@ -153,7 +153,7 @@ def apply_cue(
         if _shows_ready(run, cue, process):
             was_ready = run.ready is not None and not run.is_ready_as_script
             mark_ready(run, here)
-            run.is_ready_as_script = cue.mark == "loaded" and not (run.is_server or was_ready)
+            run.is_ready_as_script = cue.mark == "loaded" and not (run.answers_http or was_ready)
         _mark(run, cue, text, process, here)
 
 
@@ -188,6 +188,8 @@ def _shows_ready(run: ParsedRun, cue: Cue, process: ParsedProcess) -> bool:
         # `vllm-rs serve` runs a headless engine behind its own server.
         is_headless = facts.HEADLESS in run.facts and facts.RUST_FRONT_END not in run.facts
         return is_headless or not run.is_server
+    if cue.mark == "ready" and builds_an_embedded_engine(run):
+        return False
     if cue.mark == "trained":
         return _is_told_by_trainer(run)
     if cue.mark == "in-use":
