@@ -37,6 +37,15 @@ def test_vllm_has_failed_to_start(heading, before, after):
     assert (run.outcome, run.root_cause.signature) == ("startup_failure", "no-memory-for-kv-cache")
 
 
+@pytest.mark.parametrize("heading", HEADINGS)
+@pytest.mark.parametrize("after", ["", PASSED, access("POST /load", 500, process=None)])
+def test_so_it_has_if_it_cannot_be_imported(heading, after):
+    frames = ("vllm/__init__.py __getattr__", "vllm/entrypoints/llm.py <module>")
+    error = "ImportError: libcudart.so.12: cannot open shared object file"
+    run = last_run(APP + failed(heading, *frames).replace(NO_CACHE, error) + after)
+    assert (run.outcome, run.root_cause.message) == ("startup_failure", error)
+
+
 @pytest.mark.parametrize(
     "frame", ["vllm/usage/usage_lib.py _report_usage_worker", "/w/app.py load_model"]
 )

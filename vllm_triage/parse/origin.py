@@ -230,8 +230,10 @@ def _has_anothers_heading(incident: Incident, frames: Sequence[list[Frame]]) -> 
 
 
 def _engines_build(stack: Sequence[Frame]) -> Landmark | None:
-    """What vLLM's own frames say, if it was called to build an engine."""
+    """What vLLM's own frames say, if it was imported or called to build an engine."""
     own = [frame for frame in stack if frame.is_vllm]
+    if own and own[0].short_path == "vllm/__init__.py":
+        return Landmark("", phase="import", builds_engine=True)
     return read_landmarks(own) if read_landmarks(own[:1]).builds_engine else None
 
 
