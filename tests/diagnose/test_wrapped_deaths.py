@@ -24,8 +24,9 @@ def test_ctrl_c_while_a_failed_step_is_handled_does_not_make_it_a_stop():
     assert run.root_cause.message.startswith(BUG)
 
 
-def test_ctrl_c_while_a_failed_look_up_is_handled_is_a_stop():
-    miss = stack("KeyError: 1", "vllm/compilation/caching.py look_up")
+@pytest.mark.parametrize("frames", [["vllm/a.py compile", "vllm/b.py look_up"], IN_A_STEP[1:]])
+def test_ctrl_c_while_a_failed_look_up_is_handled_is_a_stop(frames):
+    miss = stack("KeyError: 1", *frames)
     assert last_run(OFFLINE + miss + WHILE_HANDLING + CTRL_C).outcome == "healthy"
 
 

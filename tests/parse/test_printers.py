@@ -101,3 +101,11 @@ def test_structlog_lists_the_latest_exception_first(flood):
 def test_a_malformed_list_of_frames_ends_no_run(exception):
     line = json.dumps({"event": "retrying", "exception": exception})
     assert last_run(f"{SERVING}{line}\n{ANSWERED}").outcome == "healthy"
+
+
+@pytest.mark.parametrize("prefix", ["", "(EngineCore pid=70) "])
+@pytest.mark.parametrize("bar_start", ["", "\r", "\rRendering prompts: 100%\r"])
+def test_a_json_record_may_land_on_the_line_of_a_progress_bar(bar_start, prefix):
+    bar = "Processed prompts:   0%|  | 0/8 [00:00<?, ?it/s, est. speed output: 0.00 toks/s]"
+    line = json.dumps({"levelname": "ERROR", "message": "failed", "exc_info": IN_GENERATE})
+    assert cause(f"{OFFLINE}{bar_start}{bar}{prefix}{line}\n").message == ERROR

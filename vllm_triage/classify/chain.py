@@ -88,7 +88,7 @@ class Chain:
             if not self._says_little(index, wrapped=wrapped) or self._is_deadline_of_a_step(index)
         ]
         if len(telling) > 1 and self._is_interruption(telling[-1]):
-            # Someone gave up waiting while an error was handled.
+            # Someone gave up waiting while an error was handled, which makes that no stop.
             telling = telling if all(map(self._is_probe, telling[:-1])) else telling[:-1]
         return telling if telling or wrapped else own
 
@@ -186,7 +186,8 @@ class Chain:
         """A probe is caught where it is made, and so never leaves the engine's step."""
         if not _PROBING.search(self.incident.links[index].type or ""):
             return False
-        return read_landmarks(self.origin.frames[index]).reach not in ("loop", "process")
+        frames = self.origin.frames[index]
+        return len(frames) < 2 or read_landmarks(frames).reach not in ("loop", "process")
 
     def _says(self, pattern: str) -> bool:
         subject = self.subjects.get(self.telling)

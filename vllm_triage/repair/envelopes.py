@@ -96,6 +96,7 @@ ENVELOPES = {
     "torchrun_tee": Envelope(r"\[default\d{1,4}\]:", "[default0]:"),
     "quote": Envelope(r">(?: |$)", "> "),
 }  # fmt: skip
+_OPEN_BAR = r"[^{]{0,500}(?:/s|/it)\] {0,200}(?=[({])"
 _DEEPEST_STACK = 8
 _MOST_REPLICAS = 16 * limits.CONTAINERS
 
@@ -312,6 +313,15 @@ class Peeler:
 
 
 def _json_record(text: str) -> ExportedLine | None:
+    """A progress bar leaves its line open, and the next record lands there."""
+    bar = re.match(_OPEN_BAR, text)
+    if bar is None:
+        return _prefixed_record(text)
+    record = _prefixed_record(text[bar.end() :])
+    return record and record._replace(text=f"{bar[0]}\n{record.text}")
+
+
+def _prefixed_record(text: str) -> ExportedLine | None:
     """vLLM puts its process prefix before JSON records too."""
     if text.startswith('{"'):
         return parse_record(text)
