@@ -10,6 +10,7 @@ APP = (
     "INFO:     Application startup complete.\n"
 )
 BUILDING = record(None, "non-default args: {'model': 'm'}") + OFFLINE.splitlines(keepends=True)[0]
+LOADING = record(None, "Starting to load model m...")
 IN_A_REQUEST = "ERROR:    Exception in ASGI application"
 HEADINGS = ["Exception in thread Thread-1:", "Task exception was never retrieved", IN_A_REQUEST]
 ACCEPTED = access("POST /load", 200, process=None)
@@ -57,8 +58,14 @@ def test_neither_the_apps_start_nor_its_own_answers_are_vllms():
     assert [run.outcome for run in analyze_text(APP + BUILDING + ACCEPTED).runs] == ["incomplete"]
 
 
-def test_an_app_that_is_up_first_is_ready_once_its_engine_is():
-    loading = BUILDING + APP + PASSED
+@pytest.mark.parametrize("after", ["", record(None, "Available routes are:")])
+def test_the_steps_before_a_ready_line_may_only_be_left_out(after):
+    assert last_run(BUILDING + APP + after).outcome == "healthy"
+
+
+@pytest.mark.parametrize("flood", [1, 5_000])
+def test_an_app_that_is_up_first_is_ready_once_its_engine_is(flood):
+    loading = BUILDING + APP + PASSED * flood + LOADING
     assert last_run(loading).outcome == "incomplete"
     loaded = loading + OFFLINE.splitlines(keepends=True)[1]
     assert last_run(loaded).outcome == "healthy"
@@ -66,7 +73,7 @@ def test_an_app_that_is_up_first_is_ready_once_its_engine_is():
     assert last_run(f"{loading}Killed\n").outcome == "startup_failure"
 
 
-@pytest.mark.parametrize("start", [BUILDING + APP, APP + BUILDING])
+@pytest.mark.parametrize("start", [BUILDING + APP + LOADING, APP + BUILDING])
 def test_a_request_that_comes_too_early_does_not_end_the_start(start):
     refused = failed(IN_A_REQUEST).replace(NO_CACHE, "KeyError: 'llm'")
     assert last_run(start + refused).outcome == "incomplete"

@@ -143,8 +143,12 @@ def apply_cue(
                 run.facts.read({name: setting[1]}, "log")
     if run.phase == "kv-cache":
         _begin_warm_up(run, cue, here)
+    if cue.phase not in (None, "http") and run.step_before_app and not run.served_at:
+        unmark_ready(run, run.step_before_app)
     if cue.phase:
         advance(run, cue.phase, here)
+    elif cue.mark == "ready" and builds_an_embedded_engine(run):
+        run.step_before_app = run.phase
     if cue.mark in ("spawned", "engine"):
         run.engine_spawned = here if cue.mark == "spawned" else None
     if cue.mark in OPENINGS:
@@ -188,8 +192,6 @@ def _shows_ready(run: ParsedRun, cue: Cue, process: ParsedProcess) -> bool:
         # `vllm-rs serve` runs a headless engine behind its own server.
         is_headless = facts.HEADLESS in run.facts and facts.RUST_FRONT_END not in run.facts
         return is_headless or not run.is_server
-    if cue.mark == "ready" and builds_an_embedded_engine(run):
-        return False
     if cue.mark == "trained":
         return _is_told_by_trainer(run)
     if cue.mark == "in-use":
@@ -300,9 +302,10 @@ def mark_server(run: ParsedRun) -> None:
         unmark_ready(run)
 
 
-def unmark_ready(run: ParsedRun) -> None:
-    """The engine is up, but the HTTP server is not."""
-    run.ready, run.phase, run.is_ready_as_script = None, "http", False
+def unmark_ready(run: ParsedRun, phase: Phase = "http") -> None:
+    """Of the engine and the HTTP server, only one is up."""
+    run.ready, run.phase = None, phase
+    run.is_ready_as_script, run.step_before_app = False, None
     run.phases.pop("serving", None)
 
 

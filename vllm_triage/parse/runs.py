@@ -63,7 +63,7 @@ class Runs:
         return number - run.heard_line < limits.FOREIGN_LINES and not run.is_serving
 
     def attention(self, number: int) -> progress.Attention:
-        if self.current.is_serving:
+        if self.current.is_serving and not self.current.step_before_app:
             return "serving"
         return "start-up" if self.needs_every_line(number) else "flood"
 

@@ -352,6 +352,8 @@ class ParsedRun:
     ready: Milestone | None = None
     # Only its engine is known to be up, which is enough unless it turns out to be a server.
     is_ready_as_script: bool = False
+    # Its engine's last step when an app around it came up. Without a later one, the log is cut.
+    step_before_app: Phase | None = None
     stop: Milestone | None = None
     # The stop was asked for by a signal, rather than being one that also follows a crash.
     signalled_stop: Milestone | None = None
