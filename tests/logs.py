@@ -4,6 +4,7 @@ import json
 from http import HTTPStatus
 from pathlib import Path
 
+from vllm_triage import analyze_text
 from vllm_triage.session import Session
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -21,6 +22,7 @@ WRAPPER = (
     "RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {}"
 )
 ENGINE_DEAD = "vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue. See stack trace (above) for the root cause."
+DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 ANSWERED = f'({API}) INFO:     10.0.0.1:40000 - "POST /v1/completions HTTP/1.1" 200 OK\n'
 READY = f"({API}) INFO:     Application startup complete.\n"
 
@@ -114,6 +116,10 @@ def last_run(text, *, explain=False, exit_code=None):
     session = Session(explain=explain)
     session.feed(text.encode(errors="replace"))
     return session.finish(exit_code).runs[-1]
+
+
+def outcomes(text):
+    return [run.outcome for run in analyze_text(text).runs]
 
 
 def cause(text, **options):

@@ -12,6 +12,7 @@ from tests.logs import (
     by_rank,
     last_run,
     logged,
+    outcomes,
     raw,
     record,
     stack,
@@ -37,10 +38,6 @@ SCRIPTS_END = stack(BUG, "/app/run.py <module>", "vllm/entrypoints/llm.py genera
 BAR = "Processed prompts:   0%|          | 0/8 [00:00<?, ?it/s]\n"
 FINISHED_BAR = "Processed prompts: 100%|##########| 8/8 [00:03<00:00]\n"
 LOADING = "Loading safetensors checkpoint shards:   0% Completed | 0/1 [00:00<?, ?it/s]\n"
-
-
-def outcomes(text):
-    return [run.outcome for run in analyze_text(text).runs]
 
 
 @pytest.mark.parametrize("error", [WORKERS_ERROR, ENGINE_GONE], ids=["traceback", "notice"])

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.logs import NO_CACHE, OFFLINE, SERVING, access, crash, last_run, record, stack
-from vllm_triage import analyze_text
+from tests.logs import NO_CACHE, OFFLINE, SERVING, access, crash, last_run, outcomes, record, stack
 
 APP = (
     "INFO:     Started server process [7]\nINFO:     Waiting for application startup.\n"
@@ -55,7 +54,7 @@ def test_another_thread_does_not_end_the_start(frame):
 
 
 def test_neither_the_apps_start_nor_its_own_answers_are_vllms():
-    assert [run.outcome for run in analyze_text(APP + BUILDING + ACCEPTED).runs] == ["incomplete"]
+    assert outcomes(APP + BUILDING + ACCEPTED) == ["incomplete"]
 
 
 @pytest.mark.parametrize("after", ["", record(None, "Available routes are:")])

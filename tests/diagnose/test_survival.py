@@ -15,6 +15,7 @@ from tests.logs import (
     crash,
     failed_start,
     last_run,
+    outcomes,
     raw,
     record,
     sample,
@@ -35,10 +36,6 @@ BENCHMARK = record(None, "Automatically detected platform cuda.", time="11:30:00
 BROKEN_IMPORT = traceback(
     "ImportError: libcudart.so.12: cannot open shared object file", "<module>"
 )
-
-
-def outcomes(text):
-    return [run.outcome for run in analyze_text(text).runs]
 
 
 def test_a_proxys_ready_line_does_not_bring_a_dead_engine_back():

@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.logs import OFFLINE, SERVING, last_run, record, stack
+from tests.logs import DURING, OFFLINE, SERVING, last_run, record, stack
 
 BUG = "IndexError: index out of range in self"
-WHILE_HANDLING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 CTRL_C = stack("KeyboardInterrupt", "/w/job.py <module>", "/w/job.py main")
 IN_A_STEP = ("vllm/engine/llm_engine.py step", "vllm/worker/worker.py execute_model")
 
@@ -19,7 +18,7 @@ def test_the_end_of_the_engines_process_outranks_a_heading_above_it(heading):
 
 
 def test_ctrl_c_while_a_failed_step_is_handled_does_not_make_it_a_stop():
-    run = last_run(OFFLINE + stack(BUG, *IN_A_STEP) + WHILE_HANDLING + CTRL_C)
+    run = last_run(OFFLINE + stack(BUG, *IN_A_STEP) + DURING + CTRL_C)
     assert run.outcome == "runtime_crash"
     assert run.root_cause.message.startswith(BUG)
 
@@ -27,13 +26,13 @@ def test_ctrl_c_while_a_failed_step_is_handled_does_not_make_it_a_stop():
 @pytest.mark.parametrize("frames", [["vllm/a.py compile", "vllm/b.py look_up"], IN_A_STEP[1:]])
 def test_ctrl_c_while_a_failed_look_up_is_handled_is_a_stop(frames):
     miss = stack("KeyError: 1", *frames)
-    assert last_run(OFFLINE + miss + WHILE_HANDLING + CTRL_C).outcome == "healthy"
+    assert last_run(OFFLINE + miss + DURING + CTRL_C).outcome == "healthy"
 
 
 def test_a_library_that_gives_up_on_a_call_to_vllm_does_no_side_work():
     call = stack(BUG, "tenacity/__init__.py call", "vllm/entrypoints/llm.py generate")
     gave_up = stack("tenacity.RetryError: gave up", "acme/run.py main", "tenacity/__init__.py iter")
-    assert last_run(OFFLINE + call + WHILE_HANDLING + gave_up).outcome == "runtime_crash"
+    assert last_run(OFFLINE + call + DURING + gave_up).outcome == "runtime_crash"
 
 
 @pytest.mark.parametrize(

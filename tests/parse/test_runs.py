@@ -10,16 +10,13 @@ from tests.logs import (
     crash,
     failed_start,
     last_run,
+    outcomes,
     record,
     sample,
     start,
     traceback,
 )
 from vllm_triage import analyze_text
-
-
-def outcomes(text):
-    return [run.outcome for run in analyze_text(text).runs]
 
 
 def test_a_restart_loop_is_counted_by_cause_and_shows_what_changed():

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tests.logs import (
     API,
+    DURING,
     ENGINE,
     NO_CACHE,
     OOM,
@@ -25,7 +26,6 @@ PREFIXES = [
     "(Worker pid={0}) (Worker_TP0 pid={0}) ",
 ]  # fmt: skip
 HEADERS = ["", "ERROR 03-02 10:00:00 [core.py:9] ", "ERROR 03-02 10:00:00 core.py:9] "]
-DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 DIRECT = "\nThe above exception was the direct cause of the following exception:\n\n"
 
 words = st.text("abcdefgh", min_size=1, max_size=8)

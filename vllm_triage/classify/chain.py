@@ -87,9 +87,10 @@ class Chain:
             for index in own
             if not self._says_little(index, wrapped=wrapped) or self._is_deadline_of_a_step(index)
         ]
-        if len(telling) > 1 and self._is_interruption(telling[-1]):
+        is_interrupted = bool(telling) and self.subjects[telling[-1]].type == "KeyboardInterrupt"
+        if is_interrupted and not all(map(self._is_probe, telling[:-1])):
             # Someone gave up waiting while an error was handled, which makes that no stop.
-            telling = telling if all(map(self._is_probe, telling[:-1])) else telling[:-1]
+            return telling[:-1]
         return telling if telling or wrapped else own
 
     @property
@@ -178,9 +179,6 @@ class Chain:
         kind = self.subjects[index].kind
         is_lasting = kind is not None and kind.name == "device-error"
         return is_plumbing or (tears_down(self.origin.frames[index]) and not is_lasting)
-
-    def _is_interruption(self, index: int) -> bool:
-        return self.subjects[index].type == "KeyboardInterrupt"
 
     def _is_probe(self, index: int) -> bool:
         """A probe is caught where it is made, and so never leaves the engine's step."""

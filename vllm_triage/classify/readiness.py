@@ -27,8 +27,8 @@ class Readiness:
         since = {}
         for part, own in origins.items():
             if part.ready:
-                used_at = _first_use(own, part) or part.ready.reached_at
-                since[part] = min(used_at, part.ready.reached_at) if part.shows_start else 0
+                signs = (part.ready.reached_at, *_uses(own, part))
+                since[part] = min(signs) if part.shows_start else 0
             elif (
                 _ends_as_if_ready(part, release)
                 or _shows_use(own, part)
@@ -101,10 +101,10 @@ def _was_cut(origins: Iterable[Origin], part: ParsedRun) -> bool:
     return is_of_http and "http" not in part.phases and not any(may_end_a_start)
 
 
-def _first_use(origins: Origins, part: ParsedRun) -> int | None:
+def _uses(origins: Origins, part: ParsedRun) -> list[int]:
     """Where the end of the start is left out, an error may be the first sign that it came."""
     if "http" in part.phases or facts.UVICORN_HEARD in part.facts:
-        return None
+        return []
     steps = (step.reached_at for phase, step in part.phases.items() if phase != "serving")
     last_step_at = max(steps, default=0)
     uses = (
@@ -112,7 +112,7 @@ def _first_use(origins: Origins, part: ParsedRun) -> int | None:
         for incident, origin in origins.items()
         if origin.phase == "serving" and not origin.phase_is_guess and origin.program == "vllm"
     )
-    return min((at for at in uses if at > last_step_at), default=None)
+    return [at for at in uses if at > last_step_at]
 
 
 def _shows_use(origins: Origins, part: ParsedRun) -> bool:

@@ -15,19 +15,14 @@ from vllm_triage.model import Event, EventRole, Phase, PhaseSpan, Process, Proce
 from vllm_triage.parse.bounded import clipped
 from vllm_triage.parse.progress import PHASE_ORDER
 from vllm_triage.parse.roles import UNPREFIXED
-from vllm_triage.parse.tracebacks import TRACEBACK
 from vllm_triage.parse.types import Milestone, ParsedProcess, ParsedRun, ProcessKey
-from vllm_triage.read.header import seconds_between, seconds_of
+from vllm_triage.read.header import JOINTS, TRACEBACK, seconds_between, seconds_of
 
 _EVENT_MESSAGE_CHARS = 500
 _FRAME_LINE_CHARS = 1_000
 _SIDE_FRAME_LINE_CHARS = 300
 # Events other than the root keep only the end of a long traceback.
 _SIDE_EVENT_LINES = 120
-_JOINTS = {
-    "context": "During handling of the above exception, another exception occurred:",
-    "cause": "The above exception was the direct cause of the following exception:",
-}
 _QUIET_SECONDS = 5
 
 
@@ -238,8 +233,8 @@ def _text(failure: Failure, marked_link: int, frame_chars: int) -> tuple[list[st
     lines = _cut([incident.heading] if incident.heading else [], frame_chars)
     marked = None
     for index, link in enumerate(incident.links):
-        if link.relation in _JOINTS:
-            lines += ["", _JOINTS[link.relation], ""]
+        if link.relation in JOINTS:
+            lines += ["", JOINTS[link.relation], ""]
         is_python, frames = incident.form == "traceback", _cut(link.frame_lines, frame_chars)
         if is_python and frames:
             lines += [f"{TRACEBACK}:", *frames]

@@ -23,7 +23,6 @@ from vllm_triage.parse.surroundings import SURROUNDING_LITERALS
 from vllm_triage.parse.tracebacks import (
     FRAME,
     OTHER_FRAME,
-    TRACEBACK,
     OpenIncident,
     continues_an_exit,
 )
@@ -36,7 +35,7 @@ from vllm_triage.parse.types import (
     ParsedProcess,
     ParsedRun,
 )
-from vllm_triage.read.header import UVICORN_INFO, authors
+from vllm_triage.read.header import TRACEBACK, UVICORN_INFO, authors
 from vllm_triage.read.literals import Literals
 
 # A class with its module, or a name that only exceptions have. pytest puts its marks before it.

@@ -8,9 +8,9 @@ from vllm_triage.parse.bounded import clipped, trim
 from vllm_triage.parse.origin import heading_of
 from vllm_triage.parse.prose import is_prose
 from vllm_triage.parse.types import Incident, Link, LinkRelation
+from vllm_triage.read.header import TRACEBACK
 from vllm_triage.repair.margins import shape_of
 
-TRACEBACK = "Traceback (most recent call last)"
 FRAME = re.compile(r'\s*File "[^"]{0,1000}", line \d+(?:, in|$)')
 # A frame in the margin of an exception group, or as IPython, pytest or rich prints it; and the
 # first of pretty_errors, whose others look like any output.

@@ -12,6 +12,12 @@ _LOCATION = r"[^\s\[\]]{1,200}:\d{1,6}"
 HEADER = rf"(?:{LEVEL}) {{1,4}}{_STAMP}(?:[.,]\d{{1,9}})? \[?{_LOCATION}\]"
 RECORD_START = rf"(?:{PREFIX} ?){{1,8}}(?:{RANK} ?)?(?:{HEADER})?|{HEADER}"
 UVICORN_INFO = "INFO:     "
+TRACEBACK = "Traceback (most recent call last)"
+# What Python prints between the exceptions of a chain.
+JOINTS = {
+    "context": "During handling of the above exception, another exception occurred:",
+    "cause": "The above exception was the direct cause of the following exception:",
+}
 TRACEBACK_START = r"Traceback \(most recent call last\)"
 FRAME_START = r'File "[^"]{0,300}", line \d'
 GLOG_START = r"\[?[WE]\d{3,4} \d\d:\d\d"

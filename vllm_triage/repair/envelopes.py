@@ -314,7 +314,7 @@ class Peeler:
 
 def _json_record(text: str) -> ExportedLine | None:
     """A progress bar leaves its line open, and the next record lands there."""
-    bar = re.match(_OPEN_BAR, text)
+    bar = None if text.startswith("{") else re.match(_OPEN_BAR, text)
     if bar is None:
         return _prefixed_record(text)
     record = _prefixed_record(text[bar.end() :])

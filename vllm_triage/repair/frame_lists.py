@@ -2,8 +2,7 @@
 
 from itertools import pairwise
 
-_CAUSED = "The above exception was the direct cause of the following exception:"
-_INTERRUPTED = "During handling of the above exception, another exception occurred:"
+from vllm_triage.read.header import JOINTS, TRACEBACK
 
 
 def as_traceback(detail: object) -> str | None:
@@ -13,7 +12,8 @@ def as_traceback(detail: object) -> str | None:
         return None
     lines = _lines_of(links[0])
     for earlier, link in pairwise(links):
-        lines += ["", _CAUSED if earlier.get("is_cause") else _INTERRUPTED, "", *_lines_of(link)]
+        joint = JOINTS["cause" if earlier.get("is_cause") else "context"]
+        lines += ["", joint, "", *_lines_of(link)]
     return "\n".join(lines)
 
 
@@ -23,7 +23,7 @@ def _lines_of(link: dict[str, object]) -> list[str]:
         for frame in _objects_in(link.get("frames"))
     )
     error = f"{link['exc_type']}: {link.get('exc_value') or ''}".removesuffix(": ")
-    return ["Traceback (most recent call last):", *frames, error]
+    return [f"{TRACEBACK}:", *frames, error]
 
 
 def _objects_in(value: object) -> list[dict[str, object]]:
