@@ -189,6 +189,11 @@ def loki_response(indent):
 # Each writes entries in the order given, and names their pods.
 STORES = {
     "journald": rows(lambda e: f"{e.time:%b %d %H:%M:%S} gpu-1 {e.pod}[42]: {e.line}"),
+    "journald-in-chinese": rows(lambda e: f" {e.time.month}月 {e.time:%d %H:%M:%S} gpu-1 {e.pod}[42]: {e.line}"),
+    "journald-in-french": rows(lambda e: f"mars {e.time:%d %H:%M:%S} gpu-1 {e.pod}[42]: {e.line}"),
+    "journald-short-full": rows(lambda e: f"{e.time:%a %Y-%m-%d %H:%M:%S} UTC gpu-1 {e.pod}[42]: {e.line}"),
+    "journald-monotonic": rows(lambda e: f"[{e.ms % 10**6 / 1000:12.6f}] gpu-1 {e.pod}[42]: {e.line}"),
+    "journald-unix": rows(lambda e: f"{e.ms / 1000:.6f} gpu-1 {e.pod}[42]: {e.line}"),
     "journald-json": rows(lambda e: json.dumps(journal_entry(e))),
     "journald-json-pretty": rows(lambda e: json.dumps(journal_entry(e), indent="\t", separators=(",", " : "))),
     "stern": rows(lambda e: f"{e.pod} server {e.line}"),

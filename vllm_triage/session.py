@@ -101,6 +101,10 @@ class Session:
 def _as_the_user_sees(report: Report, sessions: Sequence[Session]) -> Report:
     parsers = {session._analysis.source: session._analysis.parser for session in sessions}
     report = renumbered(report, {name: p.orderer.numbering for name, p in parsers.items()})
-    report = with_short_labels(report, {label for p in parsers.values() for label in p.replicas})
+    replicas = {label for p in parsers.values() for label in p.labels.replicas}
+    full_labels = {
+        label: full for p in parsers.values() for label, full in p.labels.in_full.items()
+    }
+    report = with_short_labels(report, replicas, full_labels)
     report.log_heads.texts = [bytes(session._reader.log_head) for session in sessions]
     return report

@@ -1,7 +1,7 @@
 """Route each line of a log to its container's stream."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -24,6 +24,7 @@ from vllm_triage.read.literals import Literals
 from vllm_triage.repair.envelopes import Peeled, Peeler, is_bare
 from vllm_triage.repair.escaping import unescaped
 from vllm_triage.repair.gluing import may_be_glued, unglue
+from vllm_triage.repair.labels import Labels
 from vllm_triage.repair.margins import LoggingPrefix
 from vllm_triage.repair.ordering import Orderer
 from vllm_triage.repair.redrawing import segments
@@ -72,9 +73,8 @@ class LogParser:
         return self._shared.commands.background.ending_above
 
     @property
-    def replicas(self) -> Collection[str]:
-        """The labels that are worth showing only if there are several."""
-        return self._peeler.replicas
+    def labels(self) -> Labels:
+        return self._peeler.labels
 
     @property
     def too_many_prefixes(self) -> bool:
@@ -121,10 +121,11 @@ class LogParser:
     def witnesses(self) -> Sequence[tuple[bytes, ...]]:
         own = [label for label, stream in self._streams.items() if stream.run.is_vllm]
         # With one container, its label on every line would only slow the search.
-        labels = [""] if len(self._streams) <= 2 or not own else own
+        is_one = len(own) < 2 and (len(self._streams) <= 2 or not own)
         wanted = {w for stream in self._streams.values() for w in routine.witnesses(stream.run)}
         kinds = [(), *(tuple(map(str.encode, w)) for w in wanted), *self._peeler.witnesses]
-        return [(*self._peeler.literals_of(label), *kind) for label in labels for kind in kinds]
+        labels = [()] if is_one else map(self._peeler.labels.literals_of, own)
+        return [(*literals, *kind) for literals in labels for kind in kinds]
 
     def assume_vllm(self, is_vllm: bool = True) -> None:
         """The caller knows whose output this is, even if it never says so."""
@@ -194,7 +195,7 @@ class LogParser:
         if (
             raw.startswith(FIRST_LETTERS)
             and is_bare(start := line_start(raw))
-            and not self._peeler.busy
+            and not (self._peeler.busy or self._peeler.labels.heading)
         ):
             self._parse_text(self._latest_own(), raw, start, None, number)
             return
@@ -245,8 +246,8 @@ class LogParser:
         return unlabelled if unlabelled.run.openings else self._latest
 
     def _stream_of(self, peeled: Peeled, number: int) -> Stream:
-        label = peeled.container
-        if not label:
+        label = peeled.label
+        if label is None:
             return self._stream_told_of(peeled.text) or self._latest_own()
         stream = self._streams.get(label)
         if stream is None:
@@ -255,7 +256,7 @@ class LogParser:
                 return self._latest
             stream = self._streams[label] = Stream(self._shared, label, number, self._observer)
         # A traceback shows that it is vLLM's only at its end, and systemd's verdict may come first.
-        is_best_guess = label == peeled.replica and not self._latest.runs.any_is_vllm
+        is_best_guess = label and label == peeled.replica and not self._latest.runs.any_is_vllm
         if stream.run.is_vllm or is_best_guess:
             self._latest = stream
         return stream

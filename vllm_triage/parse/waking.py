@@ -12,6 +12,7 @@ from vllm_triage.parse.progress import cues_for
 from vllm_triage.parse.strays import STRAY_LITERALS
 from vllm_triage.parse.surroundings import SURROUNDING_LITERALS
 from vllm_triage.repair.json_records import UNSEARCHABLE
+from vllm_triage.repair.signers import HEADING_LITERALS
 
 _OF_ERRORS = (
     *("Traceback (most", '", line ', "Error:", "Exception", "Interrupt"),
@@ -34,6 +35,7 @@ def wake_literals(
     literals = (
         *_OF_ERRORS,
         *UNSEARCHABLE,
+        *HEADING_LITERALS,
         *DEATH_LITERALS,
         *STRAY_LITERALS,
         *ENDING_LITERALS,

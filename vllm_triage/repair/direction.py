@@ -48,7 +48,7 @@ class Direction:
         self._times, self._stamps, self._bare_stamps = Votes(), Votes(), Votes()
         # Tracebacks whose lines each have an envelope's time, and the others.
         self._timed_tracebacks, self._bare_tracebacks = Votes(), Votes()
-        self._latest_times: dict[str, int] = {}
+        self._latest_times: dict[str | None, int] = {}
         self._writers: dict[tuple[object, ...], _Writer] = {}
         self._saw_start_up = False
         # Python's logging, as other programs use it. It shows only that the wait can end.
@@ -89,12 +89,12 @@ class Direction:
 
     def see(self, line: str) -> int | None:
         """Count the line, and return the time in its envelope."""
-        start, container, time = line_start(line), "", None
+        start, container, time = line_start(line), None, None
         if not is_bare(start):
             peeled = self.peeler.peel(line)
             if peeled is None:
                 return None
-            start, container, time = line_start(peeled.text), peeled.container, instant(peeled.time)
+            start, container, time = line_start(peeled.text), peeled.label, instant(peeled.time)
         if len(self._writers) + len(self._latest_times) > limits.PROCESSES:
             self._writers.clear()
             self._latest_times.clear()

@@ -11,10 +11,11 @@ from typing import Literal, NamedTuple
 from vllm_triage import limits
 from vllm_triage.read.header import LEVEL, UVICORN_INFO, line_start
 from vllm_triage.repair.json_records import ExportedLine, parse_record
+from vllm_triage.repair.labels import Labels
 from vllm_triage.repair.margins import Indentation, Margins, before_anchor, may_teach
-from vllm_triage.repair.replicas import is_system_voice, replica_of
+from vllm_triage.repair.replicas import byline_of, replica_of
 from vllm_triage.repair.stern import Stern
-from vllm_triage.repair.times import ISO_TIME, SYSLOG_TIME
+from vllm_triage.repair.times import ISO_TIME, JOURNAL_TIME
 
 # A "container" is a launch of its own. So is a "replica", a "unit" or a set of Loki's "labels",
 # but those are on every line of their kind of log, and worth showing only if there are several.
@@ -42,7 +43,7 @@ ENVELOPES = {
         ("time", "part"), "kubernetes",
     ),
     "journald": Envelope(
-        rf"({SYSLOG_TIME}|{ISO_TIME}) ([\w.-]{{1,64}} (?:[\w./@-]{{1,64}}\[|kernel(?=:)))"
+        rf"({JOURNAL_TIME}) ([\w.-]{{1,64}} (?:[\w./@-]{{1,64}}\[|kernel(?=:)))"
         r"(?:\d+\])?:(?: |$)",
         "Mar 02 10:00:00 gpu-1 vllm[4242]: ",
         ("time", "unit"), "systemd",
@@ -98,7 +99,6 @@ ENVELOPES = {
 }  # fmt: skip
 _OPEN_BAR = r"[^{]{0,500}(?:/s|/it)\] {0,200}(?=[({])"
 _DEEPEST_STACK = 8
-_MOST_REPLICAS = 16 * limits.CONTAINERS
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -112,6 +112,10 @@ class Peeled:
     # That of the outermost envelope with one, as it was written.
     time: object = None
     replica: str = ""
+    # Other words around the text, which may name its server.
+    byline: str = ""
+    # Whose line it is, by all of these.
+    label: str | None = None
     ends_traceback: bool = False
     # LINE_START's match in the text, if it is vLLM's.
     start: re.Match[str] | None = None
@@ -142,8 +146,7 @@ class Peeler:
     """Keeps the little state that envelopes need: split lines, and the prefixes it has learned."""
 
     def __init__(self) -> None:
-        # Each replica's label, and the literals that all its lines hold.
-        self.replicas: dict[str, tuple[bytes, ...]] = {}
+        self.labels = Labels()
         self.lessons = 0
         self._partial = ""
         self._saw_json = False
@@ -154,8 +157,6 @@ class Peeler:
         self._indentation = Indentation()
         self._stern = Stern()
         self._knows_a_prefix = False
-        # Replicas that relay containers, as a unit that runs Compose does.
-        self._relays: set[str] = set()
 
     @property
     def busy(self) -> bool:
@@ -170,15 +171,12 @@ class Peeler:
         """JSON records have no `.py:` by which to find the last time stamp."""
         return [(b'"levelname"',)] if self._saw_json else []
 
-    def literals_of(self, label: str) -> tuple[bytes, ...]:
-        """What every line of a container holds."""
-        return self.replicas.get(label) or ((label.encode(),) if label else ())
-
     def adopt(self, other: "Peeler") -> None:
         """Take over the prefixes that another has learned by reading ahead."""
         self._margins.adopt(other._margins)
         self._stern.adopt(other._stern)
         self._knows_a_prefix = other._knows_a_prefix
+        self.labels.adopt(other.labels)
 
     def peel(self, text: str) -> Peeled | None:
         """The line's content, which may be several lines, or None if it has none yet."""
@@ -212,8 +210,9 @@ class Peeler:
         if peeled.start is None:
             peeled.text = self._indentation.strip(peeled.text)
         self._lists_causes = is_cause or peeled.text.startswith("Caused by these errors")
-        if peeled.replica:
-            self._label_replica(peeled)
+        peeled.label = self.labels.of_line(
+            peeled.container, peeled.replica, peeled.byline, peeled.text
+        )
         return peeled
 
     def _is_a_cause(self, text: str) -> bool:
@@ -237,8 +236,12 @@ class Peeler:
                 return value == "P"
             elif role == "task":
                 self._take_task(peeled, value)
+            elif role == "labels":
+                labels = dict(re.findall(_LABEL, value))
+                peeled.replica = peeled.replica or replica_of(labels)
+                peeled.byline += byline_of(labels)
             elif not peeled.replica:
-                peeled.replica = self._replica_in(role, value)
+                peeled.replica = self.labels.of_unit(value) if role == "unit" else value
         return None
 
     def _take_task(self, peeled: Peeled, task: str) -> None:
@@ -249,24 +252,12 @@ class Peeler:
         elif peeled.text.startswith(" "):
             peeled.text = " " + peeled.text
 
-    def _replica_in(self, role: GroupRole, value: str) -> str:
-        if role == "labels":
-            return replica_of(dict(re.findall(_LABEL, value)))
-        if role != "unit":
-            return value
-        host, _, identifier = value.removesuffix("[").partition(" ")
-        if is_system_voice(identifier):
-            return ""
-        if (replica := f"{host}/{identifier}") not in self.replicas:
-            # With its bracket, `vllm` is not found in the lines of `vllm-b`.
-            self._remember(replica, (value.encode(),))
-        return replica
-
     def _take_record(self, peeled: Peeled, record: ExportedLine) -> bool | None:
         self._saw_json |= record.has_level
         peeled.text, peeled.ends_traceback = record.text, record.is_whole
         peeled.time = peeled.time or record.time
         peeled.replica = peeled.replica or record.replica
+        peeled.byline += record.byline
         peeled.orchestrator = peeled.orchestrator or record.orchestrator
         return record.is_partial if record.orchestrator == "docker" else None
 
@@ -291,25 +282,12 @@ class Peeler:
         return True
 
     def _take_margin(self, peeled: Peeled) -> bool:
-        if peeled.had_margin or self._margins.strip(peeled.text) is peeled.text:
+        if peeled.had_margin or not (margin := self._margins.margin_of(peeled.text)):
             return False
+        peeled.byline += margin
         peeled.text = "\n".join(map(self._margins.strip, peeled.text.split("\n")))
         peeled.had_margin = True
         return True
-
-    def _label_replica(self, peeled: Peeled) -> None:
-        if peeled.container:
-            if len(self._relays) < _MOST_REPLICAS:
-                self._relays.add(peeled.replica)
-        elif peeled.replica not in self._relays:
-            peeled.container = peeled.replica
-            if peeled.replica not in self.replicas:
-                parts = peeled.replica.encode().split(b"/")
-                self._remember(peeled.replica, tuple(filter(None, parts)))
-
-    def _remember(self, replica: str, literals: tuple[bytes, ...]) -> None:
-        if len(self.replicas) < _MOST_REPLICAS:
-            self.replicas[replica] = literals
 
 
 def _json_record(text: str) -> ExportedLine | None:

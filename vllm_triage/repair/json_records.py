@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vllm_triage import limits
 from vllm_triage.read.cleaning import clean
 from vllm_triage.repair.frame_lists import as_traceback
-from vllm_triage.repair.replicas import POD_FIELDS, replica_of
+from vllm_triage.repair.replicas import POD_FIELDS, byline_of, replica_of
 
 JsonObject = dict[str, object]
 
@@ -38,6 +38,7 @@ class ExportedLine(NamedTuple):
     text: str
     time: object
     replica: str
+    byline: str
     orchestrator: str | None
     # Docker went on with this line in its next record.
     is_partial: bool = False
@@ -73,16 +74,17 @@ def read_record(own: JsonObject) -> ExportedLine | None:
     time = next(filter(None, map(fields.get, TIME_KEYS)), None)
     # An application may log its host or service on some lines only, and is still one replica.
     is_logging = key in ("message", "msg") and key in own and not _LOGGING_KEYS.isdisjoint(own)
-    replica = "" if is_logging and POD_FIELDS.isdisjoint(own) else replica_of(fields)
+    is_named = not (is_logging and POD_FIELDS.isdisjoint(own))
+    names = (replica_of(fields), byline_of(fields)) if is_named else ("", "")
     if key == "log":
         is_docker = "stream" in fields
         is_partial = is_docker and not message.endswith("\n") and len(message) > _DOCKER_PART_CHARS
         orchestrator = "docker" if is_docker else None
-        return ExportedLine(_payload(message), time, replica, orchestrator, is_partial)
+        return ExportedLine(_payload(message), time, *names, orchestrator, is_partial)
     orchestrator = "systemd" if "_SYSTEMD_UNIT" in fields else None
     text = _payload(_as_vllm_writes(message + _rusts_fields(own), fields))
     is_whole = any(map(fields.get, _DETAIL_KEYS))
-    return ExportedLine(text, time, replica, orchestrator, False, "levelname" in fields, is_whole)
+    return ExportedLine(text, time, *names, orchestrator, False, "levelname" in fields, is_whole)
 
 
 def _flattened(record: JsonObject, depth: int) -> JsonObject:
@@ -94,6 +96,9 @@ def _flattened(record: JsonObject, depth: int) -> JsonObject:
         if isinstance(value, dict) and depth and (key in _NESTS or key in TEXT_KEYS):
             inner = _flattened(value, depth - 1)
             fields = inner | {k: v for k, v in fields.items() if v is not value}
+        elif isinstance(value, dict) and key in POD_FIELDS:
+            # Elastic's schema has `pod.name`.
+            fields = fields | {key: value.get("name")}
         elif key == "tags" and isinstance(value, list):
             pairs = (tag.partition(":") for tag in value if isinstance(tag, str))
             fields = {name: text for name, _, text in pairs} | fields

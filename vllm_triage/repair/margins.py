@@ -41,7 +41,7 @@ _VARYING = (
     (r"\b(?:out|err)\b", "(?:out|err)"),
     (rf"\b(?:{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b", "[A-Z][a-z]{2}"),
     (r"\b(?=[a-f]{0,31}\d)[\da-f]{8,32}\b", r"[\da-f]{1,32}"),
-    (r"\d+", r"\d{1,20}"),
+    (r"\d+", r"\d{1,60}"),
     (r" +", " {1,60}"),
 )
 _TOKEN = "|".join(f"({found})" for found, _ in _VARYING) + "|."
@@ -80,14 +80,19 @@ class Margins:
         self._any: re.Pattern[str] | None = None
         self._weights: defaultdict[str, int] = defaultdict(int)
         self._headed: set[str] = set()
+        self._layouts: set[str] = set()
         self.are_too_many = False
 
     def adopt(self, other: "Margins") -> None:
         self._patterns, self._any = list(other._patterns), other._any
+        self._layouts = set(other._layouts)
+
+    def margin_of(self, line: str) -> str:
+        found = self._any and self._any.match(line)
+        return found[0] if found else ""
 
     def strip(self, line: str) -> str:
-        found = self._any and self._any.match(line)
-        return line[found.end() :] if found else line
+        return line[len(self.margin_of(line)) :]
 
     def see(self, margin: str, kind: str) -> bool:
         """Count a sighting, and say whether it has proved a new margin."""
@@ -105,12 +110,16 @@ class Margins:
         if kind == "heading":
             self._headed.add(pattern)
         weight = self._weights[pattern] + _HEADING_WEIGHT * (pattern in self._headed)
-        if weight < _PROOF or pattern in self._patterns:
+        # Another name in a known layout counts at once, or its first line would be nobody's.
+        layout = re.sub(r"[\w.@-]+", "_", margin)
+        is_proved = weight >= _PROOF or (kind == "record" and layout in self._layouts)
+        if not is_proved or pattern in self._patterns:
             return False
         if len(self._patterns) >= limits.MARGINS:
             self.are_too_many = True
             return False
         self._patterns.append(pattern)
+        self._layouts.add(layout)
         self._any = re.compile("|".join(sorted(self._patterns, key=len, reverse=True)))
         return True
 

@@ -6,13 +6,13 @@ from vllm_triage.model import Report
 
 # They speak of other units, so their lines belong to no replica.
 _SYSTEM_VOICES = (
-    *("systemd", "kernel", "earlyoom", "oomd", "slurm"),
+    *("systemd", "init.scope", "kernel", "earlyoom", "oomd", "slurm"),
     *("kubelet", "k3s", "dockerd", "containerd", "crio"),
 )
 # Each row is one part of a name, as the stores spell its field. The first field present counts.
 _POD = (
     ("namespace", "namespace_name", "kube_namespace", "k8s_namespace_name"),
-    ("pod", "podName", "pod_name", "k8s_pod_name"),
+    ("pod", "podName", "PodName", "pod_name", "k8s_pod_name", "kubernetes.pod.name"),
     ("container", "containerName", "container_name", "k8s_container_name", "Container Name"),
 )
 _UNIT = (
@@ -22,8 +22,10 @@ _UNIT = (
         *("logStreamName", "@logStream", "unit", "service", "Service", "service_name"),
     ),
 )
+# These may also tell one server's streams or nodes apart, so `signers.py` weighs them.
+_BYLINES = ("instanceId", "instance", "replica_id", "container_id", "filename")
 POD_FIELDS = frozenset(_POD[1] + _POD[2])
-_NAMING_FIELDS = frozenset(field for row in (*_POD, *_UNIT) for field in row)
+_NAMING_FIELDS = frozenset(field for row in (*_POD, *_UNIT, _BYLINES) for field in row)
 _LONGEST_PART = 200
 _LONGEST_REPEATED = 2_000
 
@@ -43,6 +45,14 @@ def replica_of(fields: Mapping[str, object]) -> str:
     return label if label.isprintable() else ascii(label)
 
 
+def byline_of(fields: Mapping[str, object]) -> str:
+    """A pod's name says it all, and a `filename` in Python's logging is the code's."""
+    if any(key in fields for key in _POD[1]):
+        return ""
+    values = (fields[key] for key in _BYLINES if key in fields)
+    return "".join(f"{v} " for v in values if isinstance(v, str) and not v.endswith(".py"))
+
+
 def repeatable(fields: Mapping[str, object]) -> dict[str, object]:
     """For fields that go with each of many lines: if they are large, just those that name one."""
     if len(str(fields)) <= _LONGEST_REPEATED:
@@ -52,15 +62,18 @@ def repeatable(fields: Mapping[str, object]) -> dict[str, object]:
     return {k: str(v)[:_LONGEST_PART] for k, v in every.items() if v and k in _NAMING_FIELDS}
 
 
-def with_short_labels(report: Report, replicas: Collection[str]) -> Report:
+def with_short_labels(
+    report: Report, replicas: Collection[str], full_labels: Mapping[str, str]
+) -> Report:
     """A replica is shown by what sets it apart, so a sole one has no label."""
-    labels = {run.container for run in report.runs if run.container}
+    each = [full_labels.get(run.container or "", run.container or "") for run in report.runs]
+    labels = set(filter(None, each))
     if not labels or not all(label in replicas for label in labels):
         return report
     names = _short_names(labels)
     runs = [
-        run.model_copy(update={"container": names.get(run.container or "") or None})
-        for run in report.runs
+        run.model_copy(update={"container": names.get(label) or None})
+        for run, label in zip(report.runs, each, strict=True)
     ]
     return report.model_copy(update={"runs": runs})
 

@@ -3,13 +3,21 @@
 import re
 
 ISO_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
-SYSLOG_TIME = r"[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d(?:\.\d{1,9})?"
+_CLOCK = r"\d\d:\d\d:\d\d(?:\.\d{1,9})?"
+# journalctl writes it in the user's language.
+_MONTH = r"[^\W\d_]{3,5}\.?|[ \d]?\d[月월]|Thg \d\d?"
+_WEEKDAY = r"[A-Z][a-z]{2} "
+# Its output modes: short, short-iso, short-full and with-unit, short-monotonic, short-unix.
+JOURNAL_TIME = (
+    rf"(?:{_MONTH}) [ \d]\d {_CLOCK}|{ISO_TIME}|{_WEEKDAY}\d{{4}}-\d\d-\d\d {_CLOCK} [\w+-]{{1,6}}"
+    r"|\[[ \d]{5,10}\.\d{6}\]|\d{10}\.\d{6}"
+)
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _WRITTEN = (
-    r"(?:(\d{4})-(\d\d)-|([A-Z][a-z]{2}) +)(\d\d?)[T ](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?"
-    r"(?:([+-]\d\d):?(\d\d))?"
+    rf"(?:(?:{_WEEKDAY})?(\d{{4}})-(\d\d)-|({_MONTH}) +)(\d\d?)"
+    r"[T ](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?(?:([+-]\d\d):?(\d\d))?"
 )
-_EPOCH = r"(\d{9,19})(?:\.(\d{1,9}))?"
+_SECONDS = r"(?:\[ *|(?=\d{9}))(\d{1,19})(?:\.(\d{1,9}))?\]?"
 
 
 def instant(time: object) -> int | None:
@@ -21,7 +29,7 @@ def instant(time: object) -> int | None:
         days = (int(year or 0) * 12 + int(month)) * 31 + int(day)
         ahead = int(zone) * 60 + int(zone[0] + zone_minutes) if zone else 0
         whole = ((days * 24 + int(hour)) * 60 + int(minute) - ahead) * 60 + int(second)
-    elif found := re.fullmatch(_EPOCH, text):
+    elif found := re.fullmatch(_SECONDS, text):
         whole, fraction = int(found[1]), found[2]
     else:
         return None
