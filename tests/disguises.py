@@ -18,6 +18,7 @@ else:
     from backports import zstd
 
 STAMP = "2026-03-02T10:00:00.123456789Z"
+ESCAPED_BAR = "\\|"
 
 
 def lines_of(text):
@@ -219,6 +220,17 @@ UNNAMED_STORES = {
     "cloudwatch-get-log-events": document(lambda e: {"timestamp": e.ms, "message": e.line}, lambda events: {"events": events}, 4),
     "cloudwatch-messages": document(lambda e: e.line, indent=4),
     "csv-with-semicolons": table(["timestamp", "message"], lambda e: [e.ms, e.line], delimiter=";"),
+    "cloudwatch-subscription": document(lambda e: {"id": "1", "timestamp": e.ms, "message": e.line}, lambda events: {"messageType": "DATA_MESSAGE", "logEvents": events}),
+    "cloudwatch-text": rows(lambda e: f"EVENTS\t{e.ms:056}\t{e.ms}\tecs/vllm/1f3a\t{e.line}\t{e.ms}"),
+    "insights-markdown": rows(lambda e: f"| {e.spaced} | {e.line.replace('|', ESCAPED_BAR)} | ecs/vllm/1f3a |"),
+    "loki-push": document(lambda e: [e.ns, e.line], lambda values: {"streams": [{"stream": {"job": "llm"}, "values": values}]}),
+    "datadog-v1": document(lambda e: {"id": "AQ", "content": {"timestamp": e.iso, "message": e.line}}, lambda logs: {"logs": logs}),
+    "azure-csv": table(["TimeGenerated [UTC]", "LogMessage"], lambda e: [f"3/2/2026, {e.iso[11:-1]} AM", e.line]),
+    "azure-json": document(lambda e: {"Log_s": e.line, "TimeGenerated": e.iso}, indent=2),
+    "elasticsearch": document(lambda e: {"_index": "logs", "_source": {"@timestamp": e.iso, "message": e.line}}, lambda hits: {"took": 3, "hits": {"hits": hits}}),
+    "splunk": rows(lambda e: json.dumps({"preview": False, "result": {"_raw": e.line, "_time": e.iso}})),
+    "victorialogs": rows(lambda e: json.dumps({"_time": e.iso, "_msg": e.line})),
+    "opentelemetry": document(lambda e: {"timeUnixNano": e.ns, "body": {"stringValue": e.line}}, lambda records: {"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}),
     "grafana-txt": rows(lambda e: f"{e.ms}\t{e.iso}\t{e.line}"),
     "grafana-txt-older": rows(lambda e: f"{e.spaced}\t{e.line}"),
 }  # fmt: skip

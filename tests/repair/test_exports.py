@@ -149,3 +149,8 @@ def test_an_indented_export_can_be_followed():
     session = Session(live=True)
     session.feed(EXPORTS["journald-json-pretty"](FAILURE).encode())
     assert session.snapshot().runs[-1].root_cause.message == NO_CACHE
+
+
+@each_export
+def test_no_other_field_becomes_part_of_the_message(export):
+    assert cause(EXPORTS[export](start() + traceback(NO_CACHE))).message == NO_CACHE

@@ -12,7 +12,7 @@ from vllm_triage.repair.times import instant
 
 # A spreadsheet may have saved the export again.
 _DELIMITERS = ",;\t"
-_HEADER = re.compile(rf'(?:^|[,;\t])"?(?:{"|".join(TIME_KEYS)})"?(?:[,;\t]|$)')
+_HEADER = re.compile(rf'(?:^|[,;\t])"?(?:{"|".join(map(re.escape, TIME_KEYS))})"?(?:[,;\t]|$)')
 _LONGEST_HEADER = 2_000
 
 

@@ -267,7 +267,8 @@ class Peeler:
             return True
         found = before_anchor(peeled.text)
         if found and (
-            (not peeled.had_pod and self._stern.see(found[0])) or self._margins.see(*found)
+            (not peeled.had_pod and self._stern.see(found[0]))
+            or self._margins.see(peeled.text, *found)
         ):
             self.lessons += 1
             self._knows_a_prefix = True

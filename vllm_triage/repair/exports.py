@@ -10,10 +10,11 @@ from vllm_triage.repair.json_documents import JsonDocument
 from vllm_triage.repair.json_records import TEXT_KEYS, JsonObject
 from vllm_triage.repair.wrapping import Feed
 
+_LISTS = "events|logEvents|results?|data|entries|logs|streams|hits|resourceLogs"
 # One record on one line is no document: it is left as it is, so that the reader can skip it.
 _DOCUMENT_START = re.compile(
     r'\s*[\[{]\s*$|\[ ?\[? ?\{ ?"|\[ ?"'
-    r'|\{.{0,5000}?"(?:events|results?|data|entries|logs)" ?: ?\['
+    rf'|\{{.{{0,5000}}?"(?:{_LISTS})" ?: ?\['
     rf'|\s+"(?:{"|".join(TEXT_KEYS)})" ?: "'
 )
 # What is left of a document after a cut.

@@ -14,15 +14,19 @@ JsonObject = dict[str, object]
 TEXT_KEYS = (
     *("log", "textPayload", "MESSAGE", "@message", "message", "msg"),
     *("Message", "Content", "Line", "line"),
+    # Azure Monitor, Splunk, VictoriaLogs and OpenTelemetry
+    *("LogMessage", "LogEntry", "Log_s", "Log", "_raw", "_msg", "stringValue"),
 )
 # The most exact first.
 TIME_KEYS = (
     *("__REALTIME_TIMESTAMP", "tsNs", "timestamp", "@timestamp", "time", "asctime"),
     *("Date", "date", "Time"),
+    *("TimeGenerated", "TimeGenerated [UTC]", "TimeStamp", "_time", "timeUnixNano"),
 )
 # Objects whose fields count as the record's own.
 _NESTS = frozenset(
-    ("jsonPayload", "attributes", "resource", "labels", "fields", "kubernetes", "error", "tags")
+    {"jsonPayload", "attributes", "resource", "labels", "fields", "kubernetes", "error", "tags"}
+    | {"content", "_source", "result", "body"}
 )
 _DETAIL_KEYS = ("exc_info", "exception", "exc_text", "stack_trace", "stack", "traceback")
 _LOGGING_KEYS = frozenset(("levelname", "level", "asctime", "exc_info"))

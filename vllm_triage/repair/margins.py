@@ -81,20 +81,26 @@ class Margins:
         self._weights: defaultdict[str, int] = defaultdict(int)
         self._headed: set[str] = set()
         self._layouts: set[str] = set()
+        # What follows the text, where the margin is a table's first cells.
+        self._last_cells = ""
         self.are_too_many = False
 
     def adopt(self, other: "Margins") -> None:
         self._patterns, self._any = list(other._patterns), other._any
-        self._layouts = set(other._layouts)
+        self._layouts, self._last_cells = set(other._layouts), other._last_cells
 
     def margin_of(self, line: str) -> str:
         found = self._any and self._any.match(line)
         return found[0] if found else ""
 
     def strip(self, line: str) -> str:
-        return line[len(self.margin_of(line)) :]
+        margin = self.margin_of(line)
+        text = line[len(margin) :]
+        if margin and self._last_cells:
+            return text.rsplit(self._last_cells[0], len(self._last_cells))[0].rstrip(" ")
+        return text
 
-    def see(self, margin: str, kind: str) -> bool:
+    def see(self, line: str, margin: str, kind: str) -> bool:
         """Count a sighting, and say whether it has proved a new margin."""
         # Bars and spaces before a frame are part of a traceback's own layout.
         is_layout = kind in ("frame", "heading") and not re.search(r"[^\W_]", margin)
@@ -120,8 +126,16 @@ class Margins:
             return False
         self._patterns.append(pattern)
         self._layouts.add(layout)
+        self._last_cells = self._last_cells or _dividers_after(margin, line[len(margin) :])
         self._any = re.compile("|".join(sorted(self._patterns, key=len, reverse=True)))
         return True
+
+
+def _dividers_after(margin: str, rest: str) -> str:
+    """One for each that follows the text, in a row of tabs or of Markdown."""
+    if margin.startswith("|") and rest.rstrip().endswith("|"):
+        return "|" * max(len(re.findall(r"(?<= )\|", rest)), 1)
+    return "\t" * rest.count("\t") if margin.endswith("\t") else ""
 
 
 def _pattern_of(margin: str) -> str:
