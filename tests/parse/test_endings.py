@@ -154,6 +154,17 @@ REFUSALS = [
     ("exec /usr/local/bin/vllm: exec format error", "container-built-for-other-cpu"),
     (PODS + "llm-1   0/1     ErrImagePull   0   9m", "container-image-not-pulled"),
     (UNSCHEDULED, "pod-not-scheduled"),
+    ("docker: invalid reference format: repository name must be lowercase.", "container-not-started"),
+    ("docker: Cannot connect to the Docker daemon at unix:///var/run/docker.sock. Is the docker daemon running?.", "container-not-started"),
+    ("docker: failed to register layer: write /usr/lib/libcublas.so.12: no space left on device.", "container-image-does-not-fit"),
+    ("Error: rootlessport listen tcp 0.0.0.0:8000: bind: address already in use", "container-port-taken"),
+    ("Error: setting up CDI devices: unresolvable CDI devices nvidia.com/gpu=all", "container-gpu-not-in-cdi"),
+    ("FATAL:   container creation failed: mount hook function failure: mount /scratch", "container-not-started"),
+    ("slurmstepd: error: pyxis: couldn't start container", "container-not-started"),
+    ('  Warning  Failed  2m (x9 over 9m)  kubelet  Error: secret "hf" not found', "container-not-started"),
+    ("2m   Warning   Failed   pod/llm-1   Error: container has runAsNonRoot and image will run as root", "container-not-started"),
+    ('  Warning  FailedCreatePodSandBox  2m  kubelet  Failed to create pod sandbox: no runtime for "nvidia" is configured', "container-not-started"),
+    (PODS + "llm-1   0/1     ContainerCannotRun   0   9m", "container-not-started"),
 ]  # fmt: skip
 ALIVE = ['    "Running": true,', "    State:          Running", SCHEDULED]
 
@@ -178,6 +189,14 @@ def test_a_requested_stop_is_a_failure_only_before_ready(text, ended_by):
 def test_a_container_that_never_ran_is_said_to_be_refused(text, signature):
     report = analyze_text(text + "\n")
     assert (report.outcome, report.runs[-1].root_cause.signature) == ("startup_failure", signature)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["docker: 27.3.1", "Warning Failed to read the card. Error: none", "Error: no such file"],
+)
+def test_like_words_are_no_refusal(text):
+    assert last_run(f"{start()}{text}\n").outcome == "incomplete"
 
 
 def test_every_row_of_the_table_has_a_line_here():

@@ -48,12 +48,13 @@ _DEATHS = (
                 "vllm: not found",
             ),
             *("vllm: No such file", "not found: vllm", "failed to run command", "Failed to spawn"),
-            "bad interpreter",
+            *("bad interpreter", "vllm: cannot execute"),
         ),
         r"^(?:\S*python[\d.]*(?:\.exe)?: (?:Error while finding module specification for 'vllm"
         r"|No module named vllm)"
         r"|.{0,200}(?:(?<![\w.-])vllm: (?:command not found|not found|No such file"
-        r"|\S+ bad interpreter)|command not found: vllm$|failed to run command .vllm.: "
+        r"|\S+ bad interpreter|cannot execute: required file)"
+        r"|command not found: vllm$|failed to run command .vllm.: "
         r"|Failed to spawn: .?vllm.?$))",
         "launcher",
         ends_front_end=True,

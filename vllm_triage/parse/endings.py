@@ -60,7 +60,8 @@ _STATES = {
         RUNNING: "RUNNING Running Up",
         REFUSED: "ErrImagePull ImagePullBackOff InvalidImageName CreateContainerError StartError "
         "CreateContainerConfigError RunContainerError UnexpectedAdmissionError Init:Error "
-        "Init:CrashLoopBackOff Init:OOMKilled Init:ErrImagePull Init:ImagePullBackOff",
+        "ContainerCannotRun ErrImageNeverPull Init:CrashLoopBackOff Init:OOMKilled "
+        "Init:ErrImagePull Init:ImagePullBackOff",
     }.items()
     for state in states.split()
 }
@@ -96,6 +97,7 @@ _POD_STATES = tuple(
     state for state in _STATES if state[0].isupper() and not state.isupper() and state != "Up"
 )
 _SURE_STATES = ("OOMKilled", "Evicted", "CrashLoopBackOff")
+_REFUSING_EVENTS = ("FailedScheduling", "FailedMount", "FailedAttachVolume", "FailedCreate")
 _MAKE = r"^make(?:\[\d+\])?: \*\*\* \[[^\]]{1,200}\] "
 # A shell's codes for the signals from SIGILL to SIGSEGV.
 _CODE_OF_A_FAULT = r"(?P<code>13[2-9])"
@@ -203,11 +205,17 @@ TELLINGS = (
     # `-o custom-columns`, whose numbers may be anything
     Telling("status", tuple(f"  {state}" for state in _SURE_STATES), rf"^(?!.* (?:Running|Warning)\b)(?P<who>[a-z0-9][\w.-]{{0,250}})(?: {{2,}}\S+){{0,8}}? {{2,}}(?P<state>{'|'.join(_SURE_STATES)})(?: |$)", teller="kubernetes"),
     # The container never ran.
-    Telling("status", ("FailedScheduling", "nodes are available", "FailedMount", "Failed to pull image", "Allocate failed due to", "Error: secret "),
-            r"\b0/\d+ nodes are available|\bWarning +Failed(?:Scheduling|Mount)\b|Failed to pull image |Allocate failed due to|kubelet +Error: secret ", REFUSED, "kubernetes"),
+    Telling("status", (*_REFUSING_EVENTS, "nodes are available", "Failed to pull image", "Allocate failed due to", "  Failed  "),
+            rf"\b0/\d+ nodes are available|\bWarning +(?:{'|'.join(_REFUSING_EVENTS)}|Failed  .{{0,300}}  Error: (?!ErrImagePull|ImagePullBackOff))|Failed to pull image |Allocate failed due to", REFUSED, "kubernetes"),
     Telling("exit", ("xec format error",), r"(?:^exec \S+|user process caused|container process \S+): \"?[Ee]xec format error", REFUSED),
     Telling("exit", ("response from daemon", "no matching manifest", "no image found in image"),
             r"(?:docker: Error|^Error) response from daemon: (?!No such|[Cc]ontainer \S+ is not running|can ?not (?:get logs|stop|kill|remove))|no matching manifest for|no image found in image index", REFUSED),
+    Telling("exit", ("docker: invalid", "docker: failed to", "docker: write ", "to the Docker daemon"),
+            r"^docker: (?:invalid reference|failed to |write /|.{0,60} to the Docker daemon)", REFUSED),
+    # Podman and nerdctl, Apptainer, and Slurm's pyxis
+    Telling("exit", ("OCI runtime ", "OCI permission denied", "setting up CDI devices", "Error: rootlessport"),
+            r"^(?:Error:|FATA\[\d+\]) (?!.*\bexec failed).{0,400}?(?:OCI runtime |OCI permission denied|setting up CDI devices|rootlessport )", REFUSED),
+    Telling("exit", ("container creation failed", "couldn't start container"), r"^FATAL: +container creation failed|\bpyxis: couldn't start container", REFUSED),
 )
 # fmt: on
 ENDING_LITERALS = tuple(dict.fromkeys(literal for row in TELLINGS for literal in row.literals))
