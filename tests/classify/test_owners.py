@@ -109,6 +109,16 @@ def test_vllms_own_client_asks_for_it_too():
         "\nAny idea what is going on?",
         "\nThe same error happens on the nightly.",
         "请问这是什么原因",
+        "Does vllm support this model?",
+        "Bonjour, comment corriger cela ?",
+        "Could you take a look",
+        "It works with 0.6.3.",
+        "Tried reinstalling, no luck.",
+        "\nhow to fix it",
+        "\nNot sure what is going on here.",
+        "\nvllm version: 0.7.3",
+        "\nEnvironment:",
+        "---",
         "### Before submitting a new issue...",
     ],
 )
@@ -116,9 +126,23 @@ def test_a_reporters_prose_is_no_part_of_the_message(prose):
     assert cause(traceback("OddError: no") + prose + "\n").message == "OddError: no"
 
 
-def test_a_librarys_second_paragraph_is():
-    message = "OddError: no\n\nYou can update the package with pip."
+@pytest.mark.parametrize(
+    "more",
+    [
+        "\nYou can update the package with pip.",
+        "\nThe call was made at:",
+        "\nNothing is at /models/m",
+        "Did you mean the other one?",
+        "Is the driver installed?",
+        "The two shapes differ.",
+    ],
+)
+def test_a_librarys_further_lines_are(more):
+    message = f"OddError: no\n{more}"
     assert cause(traceback(message)).message == message
+
+
+def test_a_message_that_is_always_one_line_has_no_second_paragraph():
     assert cause(traceback("KeyError: 1") + "\nVersion 2 has it too\n").message == "KeyError: 1"
 
 

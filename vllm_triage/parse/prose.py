@@ -14,16 +14,26 @@ _PERSONAL = (
     r"(?:^|[\s(])(?:I|[Ii]['’](?:m|ve|d)|i (?:am|have|get|got|use|run|tried|think)|[Mm]y"
     r"|[Aa]ny(?:one|body)|[Ss]omeone|[Tt]hanks?|[Aa]ny (?:ideas?|help|suggestions?|hints?|advice)"
     r"|[Pp]lease help)(?=[\s,.!?]|$)"
-    r"|^(?:Hi|Hello|Hey|PS|EDIT|Edit|UPDATE|cc)\b|^(?:How|What|Why|Is there|Is this) .*\?\s*$"
-    r"|^(?:\*\*\w|- \[[ xX]\]|!\[|_No response_|Before submitting a new)"
+    r"|^(?:Hi|Hello|Hey|PS|EDIT|Edit|UPDATE|cc)\b|^(?:Can|Could|Would) you\b"
+    # A library asks only what the user did or meant.
+    r"|^(?!.*\b(?:[Yy]our?|[Mm]aybe|[Pp]erhaps|installed|running|missing)\b)[A-Za-z]+,? .*\?\s*$"
+    r"|^(?:\*\*\w|- \[[ xX]\]|!\[|---$|_No response_|Before submitting a new)"
     # Chinese, Japanese, Korean or Cyrillic. A compiler's translated lines begin with a path.
     r"|^[\u0400-\u04ff\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]"
 )
-# A paragraph that a library adds says what to do, or what was found.
+_COMPARING = (
+    r"(?i)\b(?:(?:it|this|model) (?:works|worked)|no luck|same (?:error|problem|issue|result)"
+    r"|(?:is|are|runs?|loads?|works?) fine)\b"
+)
 _REPORTING = (
-    r"(?i)\b(?:works|worked|happens|happened|tried|reproduce[ds]?|no luck"
-    r"|same (?:error|problem|issue|result)"
-    r"|(?:is|are|runs?|loads?) fine|(?:the|this) (?:error|log|traceback) above)\b"
+    r"(?i)\b(?:works|worked|happens|happened|tried|reproduce[ds]?"
+    r"|(?:the|this) (?:error|log|traceback) above)\b"
+    r"|^(?:vllm version|env(?:ironment)?|pip list|expected behaviou?r)\b"
+)
+# A paragraph that a library adds says what to do, quotes what was found, or announces more.
+_OF_A_LIBRARY = (
+    r"[`/=_(\[{<\"'\d]|:\s*$|\w(?:Error|Exception)\b"
+    r"|(?i:\b(?:your?|please|try|use|set|consider|make sure|see|check|install|must|should)\b)"
 )
 
 
@@ -32,9 +42,12 @@ def is_prose(text: str, link: Link, *, after_blank: bool) -> bool:
     last = link.message_lines[-1].rstrip()
     if text.startswith((" ", "\t")) or last.endswith(":"):
         return False
-    if re.search(_PERSONAL, text[:300]):
+    text = text[:300]
+    if re.search(_PERSONAL, text) or re.search(_COMPARING, text):
         return True
     if not after_blank:
         return False
     is_whole = re.search(_ONE_LINE, link.type or "") or any(w in last for w in _CLOSING_WORDS)
-    return bool((is_whole and len(link.message_lines) == 1) or re.search(_REPORTING, text[:300]))
+    if len(link.message_lines) == 1 and (is_whole or not re.search(_OF_A_LIBRARY, text)):
+        return True
+    return re.search(_REPORTING, text) is not None
