@@ -39,6 +39,17 @@ def test_another_apps_answers_and_stop_do_not_save_vllm():
     assert (run.outcome, run.ended) == ("healthy", False)
 
 
+def test_an_app_that_fails_before_it_names_its_pid_does_not_fail_vllms_start():
+    def app(error):
+        return traceback(error, "<module>", "run").replace("vllm/mod.py", "uvicorn/main.py")
+
+    missing = app("ModuleNotFoundError: No module named 'gateway'")
+    assert last_run(start() + missing).outcome == "incomplete"
+    # An app that embeds the engine has no APIServer.
+    embedded = start().replace("(APIServer pid=1) ", "")
+    assert last_run(embedded + missing).outcome == "startup_failure"
+
+
 def test_a_sibling_that_ray_flushes_late_opens_no_run():
     def engine(pid, time):
         opening = "Initializing a V1 LLM engine (v0.9.2) with config: model='m'"

@@ -38,11 +38,18 @@ def test_a_headless_node_is_ready_without_an_http_server():
         (("profile_run", "execute_model", "forward"), "startup_failure"),
         (("from_engine_args", "odd"), "startup_failure"),
         (("<module>", "add_request"), "runtime_crash"),
+        (("propose_draft_token_ids", "propose"), "runtime_crash"),
         (("create_chat_completion", "odd"), "healthy"),
     ],
 )
 def test_a_bare_traceback_is_placed_by_its_frames(functions, outcome):
     assert last_run(traceback("OddError: no", *functions)).outcome == outcome
+
+
+@pytest.mark.parametrize("method", ["apply_model", "reset_prefix_cache", "wait_for_completion"])
+def test_a_call_to_a_built_engine_comes_after_ready(method):
+    text = traceback("OddError: no", "<module>", method).replace("mod.py", "entrypoints/llm.py")
+    assert last_run(text).outcome == "runtime_crash"
 
 
 def test_frames_that_a_start_up_shares_give_way_to_a_traceback_that_shows_one():

@@ -21,7 +21,7 @@ def owner_of(incident: Incident, origin: Origin, part: ParsedRun) -> Owner:
         return "installer"
     if part.is_other_server(incident.process) and _spoke_later(part, incident):
         return "other"
-    if part.may_be_other_app(incident.process) and _is_of_a_web_app(origin):
+    if _is_another_apps(incident, origin, part):
         return "other"
     by_name, by_frames = _BY_ROLE.get(incident.process.identity.role), _BY_ROLE.get(origin.role)
     if by_name:
@@ -34,9 +34,16 @@ def owner_of(incident: Incident, origin: Origin, part: ParsedRun) -> Owner:
     return _BY_PROGRAM.get(origin.program, "unknown")
 
 
-def _is_of_a_web_app(origin: Origin) -> bool:
-    packages = {frame.package for stack in origin.frames for frame in stack}
-    return not origin.names_vllm and not packages.isdisjoint(("uvicorn", "starlette"))
+def _is_another_apps(incident: Incident, origin: Origin, part: ParsedRun) -> bool:
+    if origin.names_vllm or incident.process.pid is not None:
+        return False
+    frames = [frame for stack in origin.frames for frame in stack]
+    if part.may_be_other_app(incident.process):
+        return any(frame.package in ("uvicorn", "starlette") for frame in frames)
+    # It may fail before it names its pid. vLLM's own server is never started by `uvicorn.run`.
+    return part.front_end_pid is not None and any(
+        frame.path.endswith("/uvicorn/main.py") for frame in frames
+    )
 
 
 def _spoke_later(part: ParsedRun, incident: Incident) -> bool:

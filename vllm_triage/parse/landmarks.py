@@ -34,6 +34,7 @@ _STEPS_OF_A_BATCH = (
     "allocate_slots get_computed_blocks cache_blocks get_new_blocks free_blocks _schedule_running"
     " _schedule_prefills _update_states _prepare_inputs _execute_mm_encoder _process_model_outputs"
     " make_request_output decode_sequence_inplace take_draft_token_ids grammar_bitmask"
+    " propose_draft_token_ids"
 )
 _ASYNC_CLIENT = r"vllm/(?:v1/)?engine/(?:async_llm\w*|multiprocessing/client)\.py"
 _HOLDS_ENGINES_SOCKETS = r"vllm/.*(?:engine/core_client|(?:multiprocessing|rpc)/client)\.py"
@@ -82,6 +83,7 @@ _DECISIVE = (
     Landmark("create_chat_completion create_completion preprocess_add_request", phase="serving", reach="request"),
     Landmark("run_asgi extract_tool_calls extract_tool_calls_streaming", _ANYWHERE, phase="serving", reach="request"),
     _SCRIPTS_CALL,
+    Landmark("apply_model enqueue enqueue_chat wait_for_completion reset_prefix_cache start_profile stop_profile get_metrics", _LLM, "serving"),
     Landmark(_ADDS_PROMPTS, _LLM, "serving", "logged"),
     Landmark("process_input_sockets process_input_socket process_output_sockets process_output_socket", phase="serving", role="engine"),
     Landmark("async_output_busy_loop", phase="serving", role="worker"),
