@@ -5,8 +5,8 @@ from itertools import zip_longest
 
 import pytest
 
-from tests.disguises import lines_of
-from tests.logs import ANSWERED, OOM, READY, crash, failed_start, start, traceback
+from tests.disguises import ENVELOPES, lines_of
+from tests.logs import ANSWERED, API, OOM, READY, crash, failed_start, record, start, traceback
 from vllm_triage import analyze_text
 from vllm_triage.session import Session
 
@@ -96,6 +96,14 @@ def test_what_changes_with_a_restart_is_no_name(names):
 def test_an_id_that_is_new_on_each_line_is_no_name():
     text = "".join(f"[abcdef{n:04}] {line}\n" for n, line in enumerate(lines_of(CRASHED)))
     assert outcomes(text) == [(None, "runtime_crash")]
+
+
+@pytest.mark.parametrize("envelope", [str, ENVELOPES["docker-timestamps"]], ids=["bare", "timed"])
+@pytest.mark.parametrize("printed", ["Testing {}... ", "+ docker logs {}\n"])
+def test_what_a_script_prints_between_a_servers_lines_is_no_name(envelope, printed):
+    said = record(API, "Added request cmpl-1.")
+    text = "".join((printed.format(name) + said) * 3 for name in ("chat", "tools"))
+    assert outcomes(envelope(SERVING + text + crash())) == [(None, "runtime_crash")]
 
 
 @pytest.mark.parametrize("other", ["node-2", "stderr"])

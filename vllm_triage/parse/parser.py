@@ -197,6 +197,7 @@ class LogParser:
             and is_bare(start := line_start(raw))
             and not (self._peeler.busy or self._peeler.labels.heading)
         ):
+            self._peeler.labels.has_unnamed_lines = True
             self._parse_text(self._latest_own(), raw, start, None, number)
             return
         peeled = self._peeler.peel(raw)

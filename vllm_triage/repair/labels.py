@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from vllm_triage import limits
 from vllm_triage.repair.replicas import is_system_voice
-from vllm_triage.repair.signers import Signers, heading_in, name_in
+from vllm_triage.repair.signers import Signers, heading_in, is_of_a_front_end, name_in
 
 _MOST = 16 * limits.CONTAINERS
 
@@ -15,6 +15,8 @@ class Labels:
         self.replicas: dict[str, tuple[bytes, ...]] = {}
         # What the latest heading calls the lines below it.
         self.heading = ""
+        # Then words beside a server's lines are only what a script printed in between.
+        self.has_unnamed_lines = False
         # Replicas that relay containers, as a unit that runs Compose does.
         self._relays: set[str] = set()
         self._signers: defaultdict[str, Signers] = defaultdict(Signers)
@@ -46,9 +48,10 @@ class Labels:
         if text.startswith("==") or " logs " in text:
             self.heading = heading_in(text) or self.heading
         outer = self._of_replica(container, replica) if replica else container
-        is_weighed = (byline or self.heading) and (
-            outer in self._signers or len(self._signers) < _MOST
-        )
+        if not (byline or self.heading or self.has_unnamed_lines):
+            self.has_unnamed_lines = is_of_a_front_end(text)
+        has_room = outer in self._signers or len(self._signers) < _MOST
+        is_weighed = (byline or self.heading) and has_room and not self.has_unnamed_lines
         signed = self._of_signer(outer, name_in(byline), text) if is_weighed else None
         return (outer or None) if signed is None else signed
 

@@ -7,7 +7,7 @@ front end has written behind it, and another has behind another name.
 import re
 
 from vllm_triage import limits
-from vllm_triage.read.header import HEADER, LEVEL
+from vllm_triage.read.header import FIRST_LETTERS, HEADER, LEVEL
 from vllm_triage.repair.times import ISO_TIME, MONTHS
 
 HEADING_LITERALS = (" <==", "==== START logs", "docker logs ", "podman logs ", "kubectl ")
@@ -50,6 +50,10 @@ def name_in(words: str) -> str:
     return "/".join(re.findall(_WORD, re.sub(_UNSTEADY, " ", words[:400])))
 
 
+def is_of_a_front_end(text: str) -> bool:
+    return text.startswith(FIRST_LETTERS) and re.match(_OF_A_FRONT_END, text) is not None
+
+
 class Signers:
     """The servers behind one outer label. The first goes on under that label, since by the time
     that a second one speaks, its lines have been read."""
@@ -64,7 +68,7 @@ class Signers:
         """Whether the name is a server's, by this line and those before."""
         if name == self.first:
             self.names_recur = True
-        elif name not in self.others and re.match(_OF_A_FRONT_END, text):
+        elif name not in self.others and is_of_a_front_end(text):
             if not self.first:
                 self.first = name
             elif self.names_recur and len(self.others) < limits.CONTAINERS:
