@@ -55,6 +55,13 @@ def test_a_second_server_is_no_restart_of_a_dead_one(form, answers):
 
 
 @each_form
+def test_a_server_may_die_before_its_front_end_speaks(form):
+    dead = traceback("ImportError: libcuda.so.1", "<module>", "<module>")
+    text = signed(form, "llm-a", dead) + signed(form, "llm-b", SERVING)
+    assert outcomes(text) == [("llm-b", "healthy"), ("llm-a", "startup_failure")]
+
+
+@each_form
 def test_their_lines_may_take_turns(form):
     logs = signed(form, "llm-b", SERVING + ANSWERED * 50), signed(form, "llm-a", CRASHED)
     turns = zip_longest(*(log.splitlines(keepends=True) for log in logs), fillvalue="")
@@ -118,7 +125,9 @@ def test_a_heading_names_the_lines_below_it(heading):
     assert outcomes(text) == A_DIED
 
 
-@pytest.mark.parametrize("files", [("llm.out", "llm.err"), ("llm.log.1", "llm.log")])
+@pytest.mark.parametrize(
+    "files", [("llm.out", "llm.err"), ("llm.log.1", "llm.log"), ("llm.o12", "llm.e12")]
+)
 def test_one_servers_files_are_one_log(files):
     text = f"==> {files[0]} <==\n{SERVING}\n==> {files[1]} <==\n{ANSWERED}{crash()}"
     assert outcomes(text) == [(None, "runtime_crash")]

@@ -1,7 +1,7 @@
 """Tell servers apart by a name that stands before or above their lines, in no known format.
 
 Such a name may also be a worker node's, a stream's or a logger's. So it counts only once a server's
-front end has written behind it, and another has behind another name.
+front end has written behind it, and another server has written or failed behind another name.
 """
 
 import re
@@ -22,9 +22,9 @@ _HEADING = (
 # What changes from line to line, from stdout to stderr, or with a restart.
 _UNSTEADY = (
     rf"{ISO_TIME}|(?<!\d)20\d\d[-/]?\d\d[-/]?\d\d(?:[T_-]?\d\d[:_-]?\d\d[:_-]?\d\d)?(?!\w)"
-    r"|\b\d+(?:\.\d+)?m?s\b|\.log\.\d+"
+    r"|\b\d+(?:\.\d+)?m?s\b|\.log\.\d+|\.[oe]\d+\b"
     rf"|\b(?:{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun|AM|PM)\b"
-    rf"|(?i:(?<![a-z])(?:{LEVEL}|warn|(?:std)?(?:out|err)|log|txt)(?![a-z])"
+    rf"|(?i:(?<![a-z])(?:{LEVEL}|warn|(?:std)?(?:out|err)|output|log|txt)(?![a-z])"
     r"|(?<![a-z])(?:attempt|(?:re)?try|restart|run|pid|thread|process|w)[_-]?\d+)"
 )
 # A number alone is mostly a time, a pid or a line, unless a word says what it counts.
@@ -37,6 +37,7 @@ _OF_A_FRONT_END = (
     rf"\((?:APIServer|ApiServer_\d+) pid=\d+\) {HEADER}|(?={HEADER}).{{20,40}}api_server\.py:"
     r'|(?:\(\w+ pid=\d+\) )?INFO: +\S+ - "POST /v1/'
 )
+_OF_A_FAILURE = r'File "[^"]{0,200}/vllm[/"]|^usage: (?:vllm|api_server)|\bERROR \d\d-\d\d \d\d:'
 
 
 def heading_in(line: str) -> str | None:
@@ -68,9 +69,10 @@ class Signers:
         """Whether the name is a server's, by this line and those before."""
         if name == self.first:
             self.names_recur = True
-        elif name not in self.others and is_of_a_front_end(text):
-            if not self.first:
+        elif not self.first:
+            # A launch may die before its front end has spoken, and a script has none.
+            if is_of_a_front_end(text) or re.search(_OF_A_FAILURE, text[:400]):
                 self.first = name
-            elif self.names_recur and len(self.others) < limits.CONTAINERS:
-                self.others.add(name)
+        elif self.names_recur and len(self.others) < limits.CONTAINERS and is_of_a_front_end(text):
+            self.others.add(name)
         return name == self.first or name in self.others
