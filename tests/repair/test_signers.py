@@ -87,6 +87,7 @@ def test_a_restart_under_one_name_is_a_restart(form):
     [
         ("attempt 1", "attempt 2"),
         ("try-1", "try-2"),
+        ("llm E", "llm I"),
         ("Thread-1 (relay)", "Thread-3 (relay)"),
         ("llm, pid=41", "llm, pid=97"),
         ("W-41-model-stdout", "W-97-model-stdout"),

@@ -10,6 +10,7 @@ from vllm_triage import limits
 from vllm_triage.read.header import FIRST_LETTERS, HEADER, LEVEL
 from vllm_triage.repair.times import ISO_TIME, MONTHS
 
+# A line with none of these is no heading, and can be skipped.
 HEADING_LITERALS = (" <==", "==== START logs", "docker logs ", "podman logs ", "kubectl ")
 _FLAG = r"(?:-[nc]|--(?:namespace|container|context|tail|since)) \S+|-\S+"
 # `tail` over each of several files, `kubectl cluster-info dump`, and the command that was typed.
@@ -23,7 +24,7 @@ _HEADING = (
 _UNSTEADY = (
     rf"{ISO_TIME}|(?<!\d)20\d\d[-/]?\d\d[-/]?\d\d(?:[T_-]?\d\d[:_-]?\d\d[:_-]?\d\d)?(?!\w)"
     r"|\b\d+(?:\.\d+)?m?s\b|\.log\.\d+|\.[oe]\d+\b"
-    rf"|\b(?:{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun|AM|PM)\b"
+    rf"|\b(?:{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun|AM|PM|[DIWEF]|DBG|INF|WRN)\b"
     rf"|(?i:(?<![a-z])(?:{LEVEL}|warn|(?:std)?(?:out|err)|output|log|txt)(?![a-z])"
     r"|(?<![a-z])(?:attempt|(?:re)?try|restart|run|pid|thread|process|w)[_-]?\d+)"
 )
