@@ -14,7 +14,7 @@ _SYSTEM = """
     versions applications volumes volume program programs files appdata roaming documents downloads
     desktop and settings drive mydrive my content kaggle working input inputs output outputs ssl
     certs tls secrets security limits passwd hosts drop caches driver drivers modules module stubs
-    cpuinfo
+    cpuinfo cdi
     targets compat current latest main master stable nightly release new old admin administrator ec
     azureuser jovyan runner app apps appuser nonroot nobody cloud sagemaker kube kubelet pods
     kubernetes serviceaccount io docker containerd container containers runtime overlay slurm slurmd

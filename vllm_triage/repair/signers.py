@@ -24,7 +24,7 @@ _HEADING = (
 _UNSTEADY = (
     rf"{ISO_TIME}|(?<!\d)20\d\d[-/]?\d\d[-/]?\d\d(?:[T_-]?\d\d[:_-]?\d\d[:_-]?\d\d)?(?!\w)"
     r"|\b\d+(?:\.\d+)?m?s\b|\.log\.\d+|\.[oe]\d+\b"
-    rf"|\b(?:{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun|AM|PM|[DIWEF]|DBG|INF|WRN)\b"
+    rf"|\b(?:{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun|AM|PM|[DIWEF](?!-)|DBG|INF|WRN)\b"
     rf"|(?i:(?<![a-z])(?:{LEVEL}|warn|(?:std)?(?:out|err)|output|log|txt)(?![a-z])"
     r"|(?<![a-z])(?:attempt|(?:re)?try|restart|run|pid|thread|process|w)[_-]?\d+)"
 )
