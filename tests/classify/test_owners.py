@@ -123,6 +123,8 @@ def test_vllms_own_client_asks_for_it_too():
         "Does vllm support this model?",
         "Bonjour, comment corriger cela ?",
         "Could you take a look",
+        "How do you fix this?",
+        "Why is it not running?",
         "It works with 0.6.3.",
         "Tried reinstalling, no luck.",
         "\nhow to fix it",

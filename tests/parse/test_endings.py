@@ -162,6 +162,7 @@ REFUSALS = [
     ("FATAL:   container creation failed: mount hook function failure: mount /scratch", "container-not-started"),
     ("slurmstepd: error: pyxis: couldn't start container", "container-not-started"),
     ('  Warning  Failed  2m (x9 over 9m)  kubelet  Error: secret "hf" not found', "container-not-started"),
+    ('Warning Failed 2m kubelet Error: secret "hf" not found', "container-not-started"),
     ("2m   Warning   Failed   pod/llm-1   Error: container has runAsNonRoot and image will run as root", "container-not-started"),
     ('  Warning  FailedCreatePodSandBox  2m  kubelet  Failed to create pod sandbox: no runtime for "nvidia" is configured', "container-not-started"),
     (PODS + "llm-1   0/1     ContainerCannotRun   0   9m", "container-not-started"),

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.disguises import ENVELOPES, MARGINS, STORES, entries_of
-from tests.logs import ANSWERED, READY, crash, failed_start, start, traceback
+from tests.logs import ANSWERED, NO_CACHE, READY, cause, crash, failed_start, start, traceback
 from vllm_triage import analyze_text
 from vllm_triage.session import Session
 
@@ -75,6 +75,11 @@ def test_systemd_speaks_of_the_unit(text):
 def test_compose_under_systemd_keeps_its_own_labels():
     text = ENVELOPES["compose"](SERVING) + "vllm-1 exited with code 137\n"
     assert outcomes(ENVELOPES["journald"](text)) == [("vllm-1", "runtime_crash")]
+
+
+@pytest.mark.parametrize("envelope", ["compose", "pm2"])
+def test_a_label_marks_the_lines_of_a_flattened_log(envelope):
+    assert cause(ENVELOPES[envelope](failed_start()).replace("\n", " ")).message == NO_CACHE
 
 
 def test_sterns_notices_name_pods_without_a_hyphen():

@@ -205,8 +205,8 @@ TELLINGS = (
     # `-o custom-columns`, whose numbers may be anything
     Telling("status", tuple(f"  {state}" for state in _SURE_STATES), rf"^(?!.* (?:Running|Warning)\b)(?P<who>[a-z0-9][\w.-]{{0,250}})(?: {{2,}}\S+){{0,8}}? {{2,}}(?P<state>{'|'.join(_SURE_STATES)})(?: |$)", teller="kubernetes"),
     # The container never ran.
-    Telling("status", (*_REFUSING_EVENTS, "nodes are available", "Failed to pull image", "Allocate failed due to", "  Failed  "),
-            rf"\b0/\d+ nodes are available|\bWarning +(?:{'|'.join(_REFUSING_EVENTS)}|Failed  .{{0,300}}  Error: (?!ErrImagePull|ImagePullBackOff))|Failed to pull image |Allocate failed due to", REFUSED, "kubernetes"),
+    Telling("status", (*_REFUSING_EVENTS, "nodes are available", "Failed to pull image", "Allocate failed due to", "  Failed  ", "Error: secret "),
+            rf"\b0/\d+ nodes are available|\bWarning +(?:{'|'.join(_REFUSING_EVENTS)}|Failed  .{{0,300}}  Error: (?!ErrImagePull|ImagePullBackOff))|Failed to pull image |Allocate failed due to|kubelet +Error: secret ", REFUSED, "kubernetes"),
     Telling("exit", ("xec format error",), r"(?:^exec \S+|user process caused|container process \S+): \"?[Ee]xec format error", REFUSED),
     Telling("exit", ("response from daemon", "no matching manifest", "no image found in image"),
             r"(?:docker: Error|^Error) response from daemon: (?!No such|[Cc]ontainer \S+ is not running|can ?not (?:get logs|stop|kill|remove))|no matching manifest for|no image found in image index", REFUSED),

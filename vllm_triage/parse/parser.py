@@ -206,8 +206,8 @@ class LogParser:
         stream = self._stream_of(peeled, number)
         stream.runs.orchestrator = stream.runs.orchestrator or peeled.orchestrator
         text = peeled.text
-        if peeled.container and text.count(peeled.container) > 2:
-            text = re.sub(rf" {re.escape(peeled.container)} +\|(?: |$)", "\n", text)
+        if (name := peeled.container or peeled.replica) and text.count(name) > 2:
+            text = re.sub(rf" {re.escape(name)} +\|(?: |$)", "\n", text)
         if "\n" in text or "\r" in text:
             self._parse_each(stream, text.split("\n"), peeled.host, number)
             if peeled.ends_traceback:

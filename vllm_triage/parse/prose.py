@@ -14,7 +14,8 @@ _PERSONAL = (
     r"(?:^|[\s(])(?:I|[Ii]['’](?:m|ve|d)|i (?:am|have|get|got|use|run|tried|think)|[Mm]y"
     r"|[Aa]ny(?:one|body)|[Ss]omeone|[Tt]hanks?|[Aa]ny (?:ideas?|help|suggestions?|hints?|advice)"
     r"|[Pp]lease help)(?=[\s,.!?]|$)"
-    r"|^(?:Hi|Hello|Hey|PS|EDIT|Edit|UPDATE|cc)\b|^(?:Can|Could|Would) you\b"
+    r"|^(?:Hi|Hello|Hey|PS|EDIT|Edit|UPDATE|cc)\b|^(?:How|What|Why|Is there|Is this) .*\?\s*$"
+    r"|^(?:Can|Could|Would) you\b"
     # A library asks only what the user did or meant.
     r"|^(?!.*\b(?:[Yy]our?|[Mm]aybe|[Pp]erhaps|installed|running|missing)\b)[A-Za-z]+,? .*\?\s*$"
     r"|^(?:\*\*\w|- \[[ xX]\]|!\[|---$|_No response_|Before submitting a new)"
