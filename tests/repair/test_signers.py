@@ -7,10 +7,10 @@ import pytest
 
 from tests.disguises import ENVELOPES, lines_of
 from tests.logs import ANSWERED, API, OOM, READY, crash, failed_start, record, start, traceback
+from tests.repair.test_replicas import SERVING, outcomes
 from vllm_triage import analyze_text
 from vllm_triage.session import Session
 
-SERVING = start() + READY + ANSWERED * 20
 CRASHED = SERVING + crash()
 TIME = "2026-03-02T10:00:00Z"
 SIGNED = {
@@ -37,10 +37,6 @@ each_form = pytest.mark.parametrize("form", SIGNED)
 
 def signed(form, name, text):
     return "".join(SIGNED[form](name, line) + "\n" for line in lines_of(text))
-
-
-def outcomes(text):
-    return [(run.container, run.outcome) for run in analyze_text(text).runs]
 
 
 A_DIED = [("llm-b", "healthy"), ("llm-a", "runtime_crash")]

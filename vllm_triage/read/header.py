@@ -21,6 +21,7 @@ JOINTS = {
 TRACEBACK_START = r"Traceback \(most recent call last\)"
 FRAME_START = r'File "[^"]{0,300}", line \d'
 GLOG_START = r"\[?[WE]\d{3,4} \d\d:\d\d"
+USAGE_START = r"usage: (?:vllm|api_server)"
 ARGUMENT_ERROR_START = r"(?:vllm|vllm serve|api_server\.py): error: "
 EXCEPTION_NAME = (
     r"(?:\w{1,40}\.){0,8}"

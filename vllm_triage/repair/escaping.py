@@ -4,13 +4,13 @@ import re
 from itertools import islice
 
 from vllm_triage.read.cleaning import clean
-from vllm_triage.read.header import ARGUMENT_ERROR_START, HEADER, PREFIX
+from vllm_triage.read.header import ARGUMENT_ERROR_START, HEADER, PREFIX, USAGE_START
 
 _COLOUR = r"(?:\\(?:x1b|u001b)\[[\d;]{0,12}m){0,3}"
 _NEXT_RECORD = rf"(?<!\\)\\n{_COLOUR}(?:{PREFIX}|{HEADER})"
 _OF_STDERR = (
     rf'(?<!\\)\\n(?:(?:\[rank\d{{1,5}}\]: )?  File \\?"[^"]{{0,300}}/vllm/|{ARGUMENT_ERROR_START})'
-    r"|usage: (?:vllm|api_server)"
+    rf"|{USAGE_START}"
 )
 _ESCAPE = r"""\\(?:[nrt\\'"]|x1b|u001b)"""
 _MEANINGS = {"n": "\n", "r": "\r", "t": "\t", "x1b": "\x1b", "u001b": "\x1b"}

@@ -13,14 +13,15 @@ from vllm_triage.read.header import (
     PREFIX,
     RANK,
     TRACEBACK_START,
+    USAGE_START,
 )
-from vllm_triage.repair.times import MONTHS
+from vllm_triage.repair.times import MONTH_OR_WEEKDAY
 
 _LONGEST = 200
 _MOST_CANDIDATES = 16 * limits.MARGINS
 # Where a line's own text surely starts. Patterns stay uncompiled until a log needs them.
 _ANCHOR = (
-    rf"(?P<record>{PREFIX} ?(?:{HEADER})?|{HEADER}|{RANK}|INFO:     \w|usage: (?:vllm|api_server)"
+    rf"(?P<record>{PREFIX} ?(?:{HEADER})?|{HEADER}|{RANK}|INFO:     \w|{USAGE_START}"
     rf"|{ARGUMENT_ERROR_START})|(?P<heading>{TRACEBACK_START}:\s*$)|(?P<frame>{FRAME_START})"
     r'|(?P<json>\{"(?=.{0,600}?(?:message|msg|log|MESSAGE)": ?"))'
 )
@@ -39,7 +40,7 @@ _VARYING = (
     (rf"\b{_ANY_LEVEL}\b", _ANY_LEVEL),
     (r"(?i:std(?:out|err))", "(?i:std(?:out|err))"),
     (r"\b(?:out|err)\b", "(?:out|err)"),
-    (rf"\b(?:{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b", "[A-Z][a-z]{2}"),
+    (rf"\b(?:{MONTH_OR_WEEKDAY})\b", "[A-Z][a-z]{2}"),
     (r"\b(?=[a-f]{0,31}\d)[\da-f]{8,32}\b", r"[\da-f]{1,32}"),
     (r"\d+", r"\d{1,60}"),
     (r" +", " {1,60}"),

@@ -7,8 +7,8 @@ front end has written behind it, and another server has written or failed behind
 import re
 
 from vllm_triage import limits
-from vllm_triage.read.header import FIRST_LETTERS, HEADER, LEVEL
-from vllm_triage.repair.times import ISO_TIME, MONTHS
+from vllm_triage.read.header import FIRST_LETTERS, HEADER, LEVEL, USAGE_START
+from vllm_triage.repair.times import ISO_TIME, MONTH_OR_WEEKDAY
 
 # A line with none of these is no heading, and can be skipped.
 HEADING_LITERALS = (" <==", "==== START logs", "docker logs ", "podman logs ", "kubectl ")
@@ -24,7 +24,7 @@ _HEADING = (
 _UNSTEADY = (
     rf"{ISO_TIME}|(?<!\d)20\d\d[-/]?\d\d[-/]?\d\d(?:[T_-]?\d\d[:_-]?\d\d[:_-]?\d\d)?(?!\w)"
     r"|\b\d+(?:\.\d+)?m?s\b|\.log\.\d+|\.[oe]\d+\b"
-    rf"|\b(?:{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun|AM|PM|[DIWEF](?!-)|DBG|INF|WRN)\b"
+    rf"|\b(?:{MONTH_OR_WEEKDAY}|AM|PM|[DIWEF](?!-)|DBG|INF|WRN)\b"
     rf"|(?i:(?<![a-z])(?:{LEVEL}|warn|(?:std)?(?:out|err)|output|log|txt)(?![a-z])"
     r"|(?<![a-z])(?:attempt|(?:re)?try|restart|run|pid|thread|process|w)[_-]?\d+)"
 )
@@ -38,7 +38,7 @@ _OF_A_FRONT_END = (
     rf"\((?:APIServer|ApiServer_\d+) pid=\d+\) {HEADER}|(?={HEADER}).{{20,40}}api_server\.py:"
     r'|(?:\(\w+ pid=\d+\) )?INFO: +\S+ - "POST /v1/'
 )
-_OF_A_FAILURE = r'File "[^"]{0,200}/vllm[/"]|^usage: (?:vllm|api_server)|\bERROR \d\d-\d\d \d\d:'
+_OF_A_FAILURE = rf'File "[^"]{{0,200}}/vllm[/"]|^{USAGE_START}|\bERROR \d\d-\d\d \d\d:'
 
 
 def heading_in(line: str) -> str | None:

@@ -13,6 +13,7 @@ JOURNAL_TIME = (
     r"|\[[ \d]{5,10}\.\d{6}\]|\d{10}\.\d{6}"
 )
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+MONTH_OR_WEEKDAY = f"{'|'.join(MONTHS)}|Mon|Tue|Wed|Thu|Fri|Sat|Sun"
 _WRITTEN = (
     rf"(?:(?:{_WEEKDAY})?(\d{{4}})-(\d\d)-|({_MONTH}) +)(\d\d?)"
     r"[T ](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?(?:([+-]\d\d):?(\d\d))?"
