@@ -217,6 +217,58 @@ def loki_response(indent):
     return write
 
 
+def otlp_request(entries):
+    """Records are grouped by their resource. One that is read from a file has no time of its own."""
+
+    def attributes(pairs):
+        return [{"key": key, "value": {"stringValue": value}} for key, value in pairs.items()]
+
+    groups = {}
+    for e in entries:
+        record = {
+            "timeUnixNano": "0",
+            "observedTimeUnixNano": e.ns,
+            "body": {"stringValue": e.line},
+        }
+        groups.setdefault(e.pod, []).append(record | {"attributes": attributes({"log.iostream": "stderr"})})  # fmt: skip
+    resources = [
+        {
+            "resource": {"attributes": attributes({"service.name": "vllm", "k8s.pod.name": pod})},
+            "scopeLogs": [{"scope": {}, "logRecords": records}],
+        }
+        for pod, records in groups.items()
+    ]
+    return json.dumps({"resourceLogs": resources}) + "\n"
+
+
+def columns(*names):
+    return [{"name": name, "type": "string"} for name in names]
+
+
+def azure_tables(rows):
+    names = columns("TimeGenerated", "PodName", "LogMessage", "LogSource")
+    return {"tables": [{"name": "PrimaryResult", "columns": names, "rows": rows}]}
+
+
+def filebeat_hit(e):
+    pod = {"namespace": "prod", "pod": {"name": e.pod}, "container": {"name": "server"}}
+    source = {"@timestamp": e.iso, "message": e.line, "log": {"offset": 9}, "kubernetes": pod}
+    return {"_index": "logs", "_id": "a1", "_source": source}
+
+
+def hit_of_fields(e):
+    fields = {"@timestamp": [e.iso], "message": [e.line], "kubernetes.pod.name": [e.pod]}
+    return {"_index": "logs", "_id": "a1", "fields": fields}
+
+
+def search_response(hits):
+    return {"took": 3, "timed_out": False, "hits": {"total": {"value": len(hits)}, "hits": hits}}
+
+
+def kibana_time(e):
+    return f"{e.time:%b} {e.time.day}, {e.time.year} @ {e.iso[11:-1]}"
+
+
 # Each writes entries in the order given, and names their pods.
 STORES = {
     "journald": rows(lambda e: f"{e.time:%b %d %H:%M:%S} gpu-1 {e.pod}[42]: {e.line}"),
@@ -245,6 +297,18 @@ STORES = {
     "grafana-csv": table(["Date", "Time", "Line", "tsNs", "pod"], lambda e: [e.iso, e.spaced, e.line, e.ns, e.pod], quoting=csv.QUOTE_ALL),
     "datadog-api": document(datadog_log, lambda logs: {"data": logs, "meta": {"status": "done"}}),
     "datadog-csv": table(["Date", "Host", "Service", "Content"], lambda e: [e.iso, f'"{e.pod}"', '"vllm"', e.line]),
+    "datadog-v1": document(lambda e: {"id": "AQ", "content": datadog_log(e)["attributes"]}, lambda logs: {"logs": logs, "nextLogId": None, "status": "done"}),
+    "azure-api": document(lambda e: [e.iso, e.pod, e.line, "stderr"], azure_tables),
+    "azure-api-indented": document(lambda e: [e.iso, e.pod, e.line, "stderr"], azure_tables, 2),
+    "azure-cli": document(lambda e: {"ContainerGroupName_s": e.pod, "Log_s": e.line, "TimeGenerated": e.iso}, indent=2),
+    "azure-csv": table(["TimeGenerated [UTC]", "PodName", "LogMessage"], lambda e: [f"3/2/2026, {e.iso[11:-1]} AM", e.pod, e.line]),
+    "elasticsearch": document(filebeat_hit, search_response),
+    "elasticsearch-by-host": document(lambda e: {"_source": {"@timestamp": e.iso, "message": e.line, "host": {"name": e.pod}}}, search_response),
+    "elasticsearch-fields": document(hit_of_fields, search_response, 2),
+    "esql": document(lambda e: [e.iso, e.pod, e.line], lambda rows: {"columns": columns("@timestamp", "kubernetes.pod.name", "message"), "values": rows}),
+    "kibana-csv": table(["@timestamp", "kubernetes.pod.name", "message"], lambda e: [kibana_time(e), e.pod, e.line]),
+    "victorialogs": rows(lambda e: json.dumps({"_msg": e.line, "_time": e.iso, "kubernetes.container_name": "server", "kubernetes.pod_name": e.pod})),
+    "opentelemetry": otlp_request,
 }  # fmt: skip
 # These do not say where a line came from.
 UNNAMED_STORES = {
@@ -255,13 +319,7 @@ UNNAMED_STORES = {
     "cloudwatch-text": rows(lambda e: f"EVENTS\t{e.ms:056}\t{e.ms}\tecs/vllm/1f3a\t{e.line}\t{e.ms}"),
     "insights-markdown": rows(lambda e: f"| {e.spaced} | {e.line.replace('|', ESCAPED_BAR)} | ecs/vllm/1f3a |"),
     "loki-push": document(lambda e: [e.ns, e.line], lambda values: {"streams": [{"stream": {"job": "llm"}, "values": values}]}),
-    "datadog-v1": document(lambda e: {"id": "AQ", "content": {"timestamp": e.iso, "message": e.line}}, lambda logs: {"logs": logs}),
-    "azure-csv": table(["TimeGenerated [UTC]", "LogMessage"], lambda e: [f"3/2/2026, {e.iso[11:-1]} AM", e.line]),
-    "azure-json": document(lambda e: {"Log_s": e.line, "TimeGenerated": e.iso}, indent=2),
-    "elasticsearch": document(lambda e: {"_index": "logs", "_source": {"@timestamp": e.iso, "message": e.line}}, lambda hits: {"took": 3, "hits": {"hits": hits}}),
     "splunk": rows(lambda e: json.dumps({"preview": False, "result": {"_raw": e.line, "_time": e.iso}})),
-    "victorialogs": rows(lambda e: json.dumps({"_time": e.iso, "_msg": e.line})),
-    "opentelemetry": document(lambda e: {"timeUnixNano": e.ns, "body": {"stringValue": e.line}}, lambda records: {"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}),
     "grafana-txt": rows(lambda e: f"{e.ms}\t{e.iso}\t{e.line}"),
     "grafana-txt-older": rows(lambda e: f"{e.spaced}\t{e.line}"),
 }  # fmt: skip

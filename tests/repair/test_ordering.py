@@ -1,6 +1,8 @@
 """A log that is newest first is turned round, and no other is."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.disguises import (
     ENVELOPES,
@@ -123,6 +125,14 @@ def test_lines_of_one_millisecond_may_stand_in_either_order(store, ties):
     entries.sort(key=lambda entry: entry.time, reverse=True)
     text = (STORES | UNNAMED_STORES)[store](entries)
     assert verdict(analyze_text(text)) == verdict(analyze_text(FAILURE))
+
+
+@pytest.mark.parametrize("store", ["azure-api", "azure-cli", "elasticsearch", "elasticsearch-fields", "esql", "victorialogs", "opentelemetry", "loki-api"])  # fmt: skip
+@given(st.permutations(entries_of(start() + READY + ANSWERED + crash())))
+@settings(max_examples=15, deadline=None)
+def test_a_store_that_promises_no_order_is_sorted(store, entries):
+    in_order = start() + READY + ANSWERED + crash()
+    assert verdict(analyze_text(STORES[store](entries))) == verdict(analyze_text(in_order))
 
 
 @pytest.mark.parametrize("store", ["insights-csv", "cloudwatch", "grafana-txt", "aws-logs-tail"])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from vllm_triage import limits
 from vllm_triage.repair.json_records import TEXT_KEYS, TIME_KEYS, JsonObject
 from vllm_triage.repair.replicas import repeatable
-from vllm_triage.repair.times import instant
+from vllm_triage.repair.times import KIBANA_TIME, instant
 
 # A spreadsheet may have saved the export again.
 _DELIMITERS = ",;\t"
@@ -22,7 +22,8 @@ class CsvTable:
         self._delimiter = delimiter
         self._text_key = next(key for key in TEXT_KEYS if key in columns)
         self._row_start = re.compile(
-            rf'"?(?:\d{{4}}-\d\d-\d\d[ T][\d:.]{{8,18}}Z?|\d{{13}})"?{delimiter}(?!\d{{3}}\b)'
+            rf'"?(?:\d{{4}}-\d\d-\d\d[ T][\d:.]{{8,18}}Z?|\d{{13}}|{KIBANA_TIME})"?'
+            rf"{delimiter}(?!\d{{3}}\b)"
         )
         self._lines: list[tuple[str, int]] = []
         self._quotes = self._chars = 0

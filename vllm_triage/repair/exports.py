@@ -11,10 +11,11 @@ from vllm_triage.repair.json_records import TEXT_KEYS, JsonObject
 from vllm_triage.repair.wrapping import Feed
 from vllm_triage.repair.yaml_entries import YamlEntries
 
-_LISTS = "events|logEvents|results?|data|entries|logs|streams|hits|resourceLogs"
+_LISTS = "events|logEvents|results?|data|entries|logs|streams|hits|resourceLogs|tables|columns"
 # One record on one line is no document: it is left as it is, so that the reader can skip it.
+# VictoriaLogs' records are the exception, since they come in no order.
 _DOCUMENT_START = re.compile(
-    r'\s*[\[{]\s*$|\[ ?\[? ?\{ ?"|\[ ?"'
+    r'\s*[\[{]\s*$|\[ ?\[? ?\{ ?"|\[ ?"|\{"_(?:msg|time|stream|stream_id)" ?:'
     rf'|\{{.{{0,5000}}?"(?:{_LISTS})" ?: ?\['
     rf'|\s+"(?:{"|".join(TEXT_KEYS)})" ?: "'
 )
@@ -41,8 +42,8 @@ class ExportUnpacker:
         return self._plain_lines < limits.SNIFFED_LINES
 
     @property
-    def has_streams(self) -> bool:
-        return self._json.has_streams
+    def is_unordered(self) -> bool:
+        return self._json.is_unordered
 
     @property
     def notes(self) -> list[str]:

@@ -5,6 +5,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vllm_triage import limits
@@ -16,6 +17,10 @@ _AFTER_KEY = re.compile(r"\s*:")
 _DECODER = json.JSONDecoder(strict=False)
 # A notebook keeps a cell's output as an array of strings under one of these.
 _OUTPUT_KEYS = ("text", "traceback")
+# Azure Monitor and ES|QL name their columns once, and list the rows under one of these.
+_ROWS_KEYS = ("rows", "values")
+# Fields of Azure Monitor, Elasticsearch, VictoriaLogs and OpenTelemetry, which promise no order.
+_OF_UNORDERED_STORES = frozenset({"TimeGenerated", "_index", "_source", "_msg", "body"})
 # Deeper down, an object with a message but no time is a status, as in `kubectl get -o json`.
 _DEEPEST_WITHOUT_TIME = 2
 
@@ -28,13 +33,14 @@ class _Open:
     key: str | None = None
     # Where the latest message inside it stood.
     text_line: int = 0
+    # A row of a table takes its keys from these.
+    columns: Iterator[str] | None = None
 
 
 class JsonDocument:
     def __init__(self) -> None:
         self.records: list[tuple[JsonObject, int]] = []
-        # Loki lists each stream by itself, even a container's stdout and stderr.
-        self.has_streams = False
+        self.is_unordered = False
         # The first line at which values were dropped.
         self.overflowed_at = 0
         self._stack: list[_Open] = []
@@ -103,7 +109,19 @@ class JsonDocument:
 
     def _open(self, value: JsonObject | list[object]) -> None:
         self._chars += 100
-        self._stack.append(_Open(value, self._stack[-1].key if self._stack else None))
+        name = self._stack[-1].key if self._stack else None
+        if isinstance(value, list) and (columns := self._columns()):
+            self.is_unordered = True
+            self._stack.append(_Open({}, name, columns=map(_name_of, columns)))
+        else:
+            self._stack.append(_Open(value, name))
+
+    def _columns(self) -> list[object] | None:
+        """Those of the table whose rows are being listed."""
+        match self._stack[-2:]:
+            case [_Open({"columns": list(columns)}), _Open(list(), name)] if name in _ROWS_KEYS:
+                return columns
+        return None
 
     def _close(self, number: int) -> None:
         if not self._stack:
@@ -128,9 +146,13 @@ class JsonDocument:
             top.value.append(value)
             is_text = isinstance(value, str)
         else:
+            if top.columns is not None:
+                top.key = next(top.columns, None)
             if top.key is not None:
                 top.value[top.key] = value
             is_text, top.key = top.key in TEXT_KEYS or top.key == "value", None
+            if isinstance(value, list) and not is_text:
+                text_line = 0
         top.text_line = text_line or (number if is_text else top.text_line)
 
     def _forget_values(self, number: int) -> None:
@@ -146,9 +168,9 @@ class JsonDocument:
     def _record_in(self, value: JsonObject | list[object]) -> JsonObject | None:
         match value:
             case [str(time), str(line), *_] if _is_nanoseconds(time):
-                self.has_streams = True
-                holders = (o.value for o in self._stack if isinstance(o.value, dict))
-                holder = next((h for h in holders if "stream" in h), {})
+                # Loki lists each stream by itself, even a container's stdout and stderr.
+                self.is_unordered = True
+                holder = self._holder_of("stream")
                 labels = holder.get("stream")
                 holder["stream"] = repeatable(labels) if isinstance(labels, dict) else None
                 return {"line": line, "timestamp": time, "labels": labels}
@@ -159,12 +181,38 @@ class JsonDocument:
                 return row if read_record(row) else None
             case dict() if record := read_record(value):
                 is_status = "reason" in value or len(self._stack) > _DEEPEST_WITHOUT_TIME
-                return None if is_status and record.time is None else value
+                if is_status and record.time is None:
+                    return None
+                self.is_unordered |= not _OF_UNORDERED_STORES.isdisjoint(value)
+                return value | self._resource() if "body" in value else value
         return None
+
+    def _holder_of(self, key: str) -> JsonObject:
+        return next(
+            (o.value for o in self._stack if isinstance(o.value, dict) and key in o.value), {}
+        )
+
+    def _resource(self) -> JsonObject:
+        """OpenTelemetry names a container once, above its records."""
+        match holder := self._holder_of("resource"):
+            case {"resource": {"attributes": list(attributes)}}:
+                holder["resource"] = repeatable(dict(_strings_in(attributes)))
+        return {"resource": holder["resource"]} if isinstance(holder.get("resource"), dict) else {}
 
     def _emit(self, record: JsonObject, number: int) -> None:
         self._chars = 0
         self.records.append((record, number))
+
+
+def _name_of(column: object) -> str:
+    return str(column.get("name") if isinstance(column, dict) else column)
+
+
+def _strings_in(attributes: list[object]) -> Iterator[tuple[str, str]]:
+    for attribute in attributes:
+        match attribute:
+            case {"key": str(key), "value": {"stringValue": str(text)}}:
+                yield key, text
 
 
 def _is_nanoseconds(text: str) -> bool:

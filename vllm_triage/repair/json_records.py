@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vllm_triage import limits
 from vllm_triage.read.cleaning import clean
 from vllm_triage.repair.frame_lists import as_traceback
-from vllm_triage.repair.replicas import POD_FIELDS, byline_of, replica_of
+from vllm_triage.repair.replicas import NAMING_FIELDS, POD_FIELDS, byline_of, replica_of
 
 JsonObject = dict[str, object]
 
@@ -21,8 +21,11 @@ TEXT_KEYS = (
 TIME_KEYS = (
     *("__REALTIME_TIMESTAMP", "tsNs", "timestamp", "@timestamp", "time", "asctime"),
     *("Date", "date", "Time"),
-    *("TimeGenerated", "TimeGenerated [UTC]", "TimeStamp", "_time", "timeUnixNano"),
+    *("TimeGenerated", "TimeGenerated [UTC]", "TimeStamp", "_time"),
+    *("timeUnixNano", "observedTimeUnixNano"),
 )
+# Elasticsearch gives each field that was asked for by name as an array.
+_SINGLE_KEYS = NAMING_FIELDS.union(TEXT_KEYS, TIME_KEYS) - {"MESSAGE"}
 # Objects whose fields count as the record's own.
 _NESTS = frozenset(
     {"jsonPayload", "attributes", "resource", "labels", "fields", "kubernetes", "error", "tags"}
@@ -75,7 +78,8 @@ def read_record(own: JsonObject) -> ExportedLine | None:
     # vLLM's answer to a failed request has a message too.
     if message is None or {"code", "type", "param"} <= fields.keys():
         return None
-    time = next(filter(None, map(fields.get, TIME_KEYS)), None)
+    # OpenTelemetry's 0 stands for an unknown time.
+    time = next((time for time in map(fields.get, TIME_KEYS) if time and time != "0"), None)
     # An application may log its host or service on some lines only, and is still one replica.
     is_logging = key in ("message", "msg") and key in own and not _LOGGING_KEYS.isdisjoint(own)
     is_named = not (is_logging and POD_FIELDS.isdisjoint(own))
@@ -100,12 +104,14 @@ def _flattened(record: JsonObject, depth: int) -> JsonObject:
         if isinstance(value, dict) and depth and (key in _NESTS or key in TEXT_KEYS):
             inner = _flattened(value, depth - 1)
             fields = inner | {k: v for k, v in fields.items() if v is not value}
-        elif isinstance(value, dict) and key in POD_FIELDS:
-            # Elastic's schema has `pod.name`.
+        elif isinstance(value, dict) and key in NAMING_FIELDS:
+            # Elastic's schema has `pod.name` and `host.name`.
             fields = fields | {key: value.get("name")}
         elif key == "tags" and isinstance(value, list):
             pairs = (tag.partition(":") for tag in value if isinstance(tag, str))
             fields = {name: text for name, _, text in pairs} | fields
+        elif key in _SINGLE_KEYS and isinstance(value, list) and len(value) == 1:
+            fields = fields | {key: value[0]}
     return fields
 
 

@@ -1,4 +1,4 @@
-"""Put a log that is newest first, or an export of several streams, in the order it was written."""
+"""Put a log that is newest first, or an export in no order, in the order it was written."""
 
 from itertools import chain
 from typing import NamedTuple
@@ -102,7 +102,7 @@ class Orderer:
 
     def _release(self, *, is_whole: bool) -> None:
         is_export, turned = self._is_export(), self._direction.is_newest_first
-        has_streams = is_export and self._unpacker.has_streams
+        is_unordered = is_export and self._unpacker.is_unordered
         lines, self._held = self._held, []
         self.assumed_after = len(lines) if self._direction.is_unknown and not is_whole else 0
         self._peeler.adopt(self._direction.peeler)
@@ -111,10 +111,10 @@ class Orderer:
             self._notes.append(
                 TURNED_NOTE if is_whole else dropped.OLDER_LINES.format(lines[-1].number)
             )
-        elif has_streams and not is_whole:
+        elif is_unordered and not is_whole:
             self._notes.append(dropped.STREAM_ORDER.format(lines[-1].number))
-        if turned or has_streams:
-            lines = self._in_order(lines, turned=turned, has_streams=has_streams)
+        if turned or is_unordered:
+            lines = self._in_order(lines, turned=turned, is_unordered=is_unordered)
         if turned or self._unpacker.records:
             self.numbering = Numbering([line.number for line in lines])
         # The pieces of a very long line share one number.
@@ -126,7 +126,7 @@ class Orderer:
                 self._feed([line.text for line in lines[start:end]], first)
                 start = end
 
-    def _in_order(self, lines: list[_Line], *, turned: bool, has_streams: bool) -> list[_Line]:
+    def _in_order(self, lines: list[_Line], *, turned: bool, is_unordered: bool) -> list[_Line]:
         if self._direction.every_line_is_turned or all(line.time is None for line in lines):
             return lines[::-1] if turned else lines
         # A line without a time goes on with the record before it.
@@ -139,7 +139,7 @@ class Orderer:
         ties_run_on = self._direction.ties_run_on
         if turned and not ties_run_on:
             records.reverse()
-        if has_streams or ties_run_on:
+        if is_unordered or ties_run_on:
             records.sort(key=lambda record: record[0].time or 0)
         return [*title, *chain.from_iterable(records)]
 

@@ -1,6 +1,7 @@
 """Name the pod, unit or log stream that a line of a journal or an export came from."""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 from vllm_triage.model import Report
 
@@ -9,23 +10,33 @@ _SYSTEM_VOICES = (
     *("systemd", "init.scope", "kernel", "earlyoom", "oomd", "slurm"),
     *("kubelet", "k3s", "dockerd", "containerd", "crio"),
 )
+
+
+def _of_kubernetes(part: str) -> tuple[str, ...]:
+    """A shipper's nested field, as it is and as the stores flatten it."""
+    shippers = ("", "k8s.", "k8s_", "kubernetes.", "kubernetes_")
+    return tuple(f"{shipper}{part}{end}" for shipper in shippers for end in ("", "_name", ".name"))
+
+
 # Each row is one part of a name, as the stores spell its field. The first field present counts.
 _POD = (
-    ("namespace", "namespace_name", "kube_namespace", "k8s_namespace_name"),
-    ("pod", "podName", "PodName", "pod_name", "k8s_pod_name", "kubernetes.pod.name"),
-    ("container", "containerName", "container_name", "k8s_container_name", "Container Name"),
+    (*_of_kubernetes("namespace"), "kube_namespace", "kubernetes.pod_namespace", "PodNamespace"),
+    (*_of_kubernetes("pod"), "podName", "PodName", "ContainerGroupName_s"),
+    (*_of_kubernetes("container"), "containerName", "ContainerName", "Container Name"),
 )
 _UNIT = (
-    ("_HOSTNAME", "host", "Host", "hostname"),
+    ("_HOSTNAME", "host", "Host", "hostname", "host.name"),
     (
         *("CONTAINER_NAME", "_SYSTEMD_USER_UNIT", "_SYSTEMD_UNIT", "SYSLOG_IDENTIFIER"),
-        *("logStreamName", "@logStream", "unit", "service", "Service", "service_name"),
+        *("logStreamName", "@logStream", "unit", "service", "Service"),
+        *("service_name", "service.name"),
     ),
 )
 # These may also tell one server's streams or nodes apart, so `signers.py` weighs them.
 _BYLINES = ("instanceId", "instance", "replica_id", "container_id", "filename")
-POD_FIELDS = frozenset(_POD[1] + _POD[2])
-_NAMING_FIELDS = frozenset(field for row in (*_POD, *_UNIT, _BYLINES) for field in row)
+_POD_NAMES = frozenset(_POD[1])
+POD_FIELDS = _POD_NAMES.union(_POD[2])
+NAMING_FIELDS = frozenset(field for row in (*_POD, *_UNIT, _BYLINES) for field in row)
 _LONGEST_PART = 200
 _LONGEST_REPEATED = 2_000
 
@@ -36,18 +47,24 @@ def is_system_voice(identifier: object) -> bool:
 
 def replica_of(fields: Mapping[str, object]) -> str:
     """No pid is part of a name: a unit's children have their own, and so has its next start."""
-    if _NAMING_FIELDS.isdisjoint(fields) or is_system_voice(fields.get("SYSLOG_IDENTIFIER")):
+    present = NAMING_FIELDS.intersection(fields)
+    if not present or is_system_voice(fields.get("SYSLOG_IDENTIFIER")):
         return ""
-    # Without a pod, only its host tells a container from its namesake.
-    rows = _POD if any(key in fields for key in _POD[1]) else (_UNIT[0], _POD[2] + _UNIT[1])
-    values = (next((fields[key] for key in row if fields.get(key)), None) for row in rows)
+    values = (next(filter(None, map(fields.get, row)), None) for row in _rows_for(present))
     label = "/".join(v.strip('"')[:_LONGEST_PART] for v in values if isinstance(v, str))
     return label if label.isprintable() else ascii(label)
 
 
+@lru_cache(maxsize=64)
+def _rows_for(present: frozenset[str]) -> list[list[str]]:
+    """Without a pod, only its host tells a container from its namesake."""
+    rows = (_UNIT[0], _POD[2] + _UNIT[1]) if present.isdisjoint(_POD[1]) else _POD
+    return [[key for key in row if key in present] for row in rows]
+
+
 def byline_of(fields: Mapping[str, object]) -> str:
     """A pod's name says it all, and a `filename` in Python's logging is the code's."""
-    if any(key in fields for key in _POD[1]):
+    if not _POD_NAMES.isdisjoint(fields):
         return ""
     values = (fields[key] for key in _BYLINES if key in fields)
     return "".join(f"{v} " for v in values if isinstance(v, str) and not v.endswith(".py"))
@@ -59,7 +76,7 @@ def repeatable(fields: Mapping[str, object]) -> dict[str, object]:
         return dict(fields)
     labels = fields.get("labels")
     every = {**labels, **fields} if isinstance(labels, dict) else fields
-    return {k: str(v)[:_LONGEST_PART] for k, v in every.items() if v and k in _NAMING_FIELDS}
+    return {k: str(v)[:_LONGEST_PART] for k, v in every.items() if v and k in NAMING_FIELDS}
 
 
 def with_short_labels(

@@ -18,12 +18,16 @@ _WRITTEN = (
     rf"(?:(?:{_WEEKDAY})?(\d{{4}})-(\d\d)-|({_MONTH}) +)(\d\d?)"
     r"[T ](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?(?:([+-]\d\d):?(\d\d))?"
 )
+KIBANA_TIME = rf"[A-Z][a-z]{{2}} \d\d?, \d{{4}} @ {_CLOCK}"
 _SECONDS = r"(?:\[ *|(?=\d{9}))(\d{1,19})(?:\.(\d{1,9}))?\]?"
 
 
 def instant(time: object) -> int | None:
     """A number that grows with the time. Only those from one source can be compared."""
     text = str(time) if isinstance(time, str | int | float) else ""
+    if " @ " in text and re.fullmatch(KIBANA_TIME, text) and text[:3] in MONTHS:
+        name, day, year, _, clock = text.replace(",", "").split()
+        text = f"{year}-{MONTHS.index(name) + 1:02}-{day}T{clock}"
     if found := re.match(_WRITTEN, text):
         year, month, name, day, hour, minute, second, fraction, zone, zone_minutes = found.groups()
         month = month or (MONTHS.index(name) + 1 if name in MONTHS else 0)
