@@ -187,6 +187,7 @@ NOTHING_IS_LOST = {
     "SEAM_BYTES": "both pieces are read whole, joined or apart",
     "SEAM_SEARCH_BYTES": "both pieces are read whole, joined or apart",
     "SNIFFED_LINES": "later lines are read as they stand",
+    "HINDSIGHT_LINES": "every line is still read, under the likeliest server",
     "SNIFFED_CHARS": "later lines are read as they stand",
     "EXPORT_HEAD_LINES": "the lines are read as text",
     "EXPORT_DEPTH": "the rest of the line is read as text",

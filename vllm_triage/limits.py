@@ -38,6 +38,8 @@ EXPORT_HEAD_LINES = 1_000
 EXPORT_DEPTH = 32
 RECORD_BRACKETS = 100_000
 MARGINS = 16
+# Where several servers write to one log, this many later lines may show whose a line was.
+HINDSIGHT_LINES = 10_000
 
 # A start-up's routine lines are skipped, as they are while serving, after this many in one step
 # of it, or after this many in a row that are not vLLM's.

@@ -102,6 +102,10 @@ class OpenIncidents:
             self._fast_lines[key] = opened.link.frame_lines
             opened.fast_key = key
 
+    def leave_fast_lanes(self) -> None:
+        for opened in self.by_slot.values():
+            self.leave_fast_lane(opened)
+
     def leave_fast_lane(self, opened: OpenIncident) -> None:
         if opened.fast_key is not None:
             self._fast_lines.pop(opened.fast_key, None)

@@ -8,9 +8,11 @@ from functools import cache, partial
 from vllm_triage import limits
 from vllm_triage.parse import answers, routine
 from vllm_triage.parse.endings import read_ending
+from vllm_triage.parse.housemates import Line
 from vllm_triage.parse.incidents import SWEEP_LINES, is_incident
 from vllm_triage.parse.origin import origin_of
 from vllm_triage.parse.ownership import is_named_by
+from vllm_triage.parse.parting import FRONT_END, Parting
 from vllm_triage.parse.progress import awaits_a_step
 from vllm_triage.parse.runs import Shared
 from vllm_triage.parse.stream import Observer, Stream
@@ -52,6 +54,10 @@ class LogParser:
         self._streams = {"": Stream(self._shared, "", 1, observer)}
         self._latest = self._streams[""]
         self._peeler = Peeler()
+        self._parting = Parting(self._peeler.labels, self._open_stream)
+        self._live = live
+        # The pid that a journal gives to the current line.
+        self._writer: int | None = None
         self._logging_prefix = LoggingPrefix()
         self._unwrapper = Unwrapper(self._parse, enabled=not live)
         self.orderer = Orderer(self._unwrapper.feed, self._peeler, live=live)
@@ -83,7 +89,7 @@ class LogParser:
     @property
     def idle(self) -> bool:
         repairing = self.orderer.busy or self._unwrapper.busy or self._peeler.busy
-        if repairing or self._shared.wants_next_line:
+        if repairing or self._parting.busy or self._shared.wants_next_line:
             return False
         if any(stream.open.by_slot for stream in self._streams.values()):
             return False
@@ -137,6 +143,7 @@ class LogParser:
     def finish(self) -> None:
         self.orderer.flush()
         self._unwrapper.flush()
+        self._parting.finish()
         for stream in self._streams.values():
             stream.open.close_all(at_end=True)
 
@@ -189,7 +196,7 @@ class LogParser:
     def _sweep(self, number: int) -> None:
         # At fixed line numbers, so that neither skipping nor block sizes change the result.
         self._next_sweep = number - number % SWEEP_LINES + SWEEP_LINES
-        for stream in self._streams.values():
+        for stream in () if self._parting.busy else self._streams.values():
             stream.open.sweep()
 
     def _parse_line(self, raw: str, number: int) -> None:
@@ -199,12 +206,13 @@ class LogParser:
             and not (self._peeler.busy or self._peeler.labels.heading)
         ):
             self._peeler.labels.has_unnamed_lines = True
+            self._writer = None
             self._parse_text(self._latest_own(), raw, start, None, number)
             return
         peeled = self._peeler.peel(raw)
         if peeled is None:
             return
-        stream = self._stream_of(peeled, number)
+        stream, self._writer = self._stream_of(peeled, number), peeled.writer
         stream.runs.orchestrator = stream.runs.orchestrator or peeled.orchestrator
         text = peeled.text
         if (name := peeled.container or peeled.replica) and text.count(name) > 2:
@@ -238,9 +246,20 @@ class LogParser:
             pieces = unglue(self._logging_prefix.strip(start))
             if len(pieces) > 1 or (pieces and pieces[0] != text):
                 for piece in pieces:
-                    stream.feed("", line_start(piece), host, number)
+                    self._feed(stream, "", line_start(piece), host, number)
                 return
-        stream.feed(raw, start, host, number)
+        self._feed(stream, raw, start, host, number)
+
+    def _feed(
+        self, stream: Stream, raw: str, start: re.Match[str], host: str | None, number: int
+    ) -> None:
+        # Where a log is followed, no line may wait for later ones.
+        if start.string.startswith(FRONT_END) and start[1] and not self._live:
+            self._parting.watch(stream, start[1], host, self._writer)
+        if stream in self._parting.shared:
+            self._parting.feed(stream, Line(raw, start, host, number, self._writer))
+        else:
+            stream.feed(raw, start, host, number)
 
     def _latest_own(self) -> Stream:
         """Where a line without a container's label goes."""
@@ -251,17 +270,21 @@ class LogParser:
         label = peeled.label
         if label is None:
             return self._stream_told_of(peeled.text) or self._latest_own()
-        stream = self._streams.get(label)
+        stream = self._streams.get(label) or self._open_stream(label, number)
         if stream is None:
-            if len(self._streams) > limits.CONTAINERS and not self._forget_a_foreign_stream():
-                self.too_many_containers = True
-                return self._latest
-            stream = self._streams[label] = Stream(self._shared, label, number, self._observer)
+            return self._latest
         # A traceback shows that it is vLLM's only at its end, and systemd's verdict may come first.
         is_best_guess = label and label == peeled.replica and not self._latest.runs.any_is_vllm
         if stream.run.is_vllm or is_best_guess:
             self._latest = stream
         return stream
+
+    def _open_stream(self, label: str, number: int) -> Stream | None:
+        if len(self._streams) > limits.CONTAINERS and not self._forget_a_foreign_stream():
+            self.too_many_containers = True
+            return None
+        self._streams[label] = Stream(self._shared, label, number, self._observer)
+        return self._streams[label]
 
     def _stream_told_of(self, text: str) -> Stream | None:
         """Compose and systemd write, without a label, which container or unit has exited."""

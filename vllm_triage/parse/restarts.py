@@ -12,14 +12,14 @@ from vllm_triage.parse.types import Incident, Origin, ParsedRun
 from vllm_triage.read.header import signed_seconds
 
 _CLOCKS_APART_SECONDS = 2
-_SERVER_CODE = r"vllm/entrypoints/(?:cli/serve|openai/api_server|launchers/)"
+SERVER_CODE = r"vllm/entrypoints/(?:cli/serve|openai/api_server|launchers/)"
 
 
 def ends_a_servers_start(origin: Origin) -> bool:
     """Unlike a script, which may be one rank of many, a server takes its whole launch with it."""
     paths = (frame.path for stack in origin.frames for frame in stack)
     is_start = origin.ends_front_end and origin.phase != "serving"
-    return is_start and any(re.search(_SERVER_CODE, path) for path in paths)
+    return is_start and any(re.search(SERVER_CODE, path) for path in paths)
 
 
 def may_be_next_server(run: ParsedRun, name: str, pid: int, host: str | None) -> bool:

@@ -29,6 +29,11 @@ class Identity(NamedTuple):
     is_rust: bool = False
     rank: int | None = None
 
+    @property
+    def is_sole_front_end(self) -> bool:
+        """Two of these are two servers."""
+        return self.serves_http and not (self.has_siblings or self.is_rust)
+
 
 _NAMES = (
     (r"APIServer$", Identity("front-end", True, serves_http=True)),

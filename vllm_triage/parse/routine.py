@@ -14,7 +14,7 @@ QUOTING = ("Received request ", "Generated response ", "response_body=", _RUST_Q
 _RUST_SPAN = r"\w{1,60}\{.{0,250}?\}: "
 _REQUEST_STARTS = (*QUOTING, "Added request ", "Aborted request ", "Finished request ")
 # The Rust front end shortens the words.
-_THROUGHPUT = "Avg prompt t"
+THROUGHPUT = "Avg prompt t"
 _NO_TOKENS = r"t(?:hrough)?put: 0\.0 tok(?:en)?s/s,"
 _HAS_REQUESTS = r"\b(?:Running|Waiting|Pending): [1-9]"
 _STANDSTILL = re.compile(
@@ -30,7 +30,7 @@ def witnesses(run: ParsedRun) -> list[tuple[str, ...]]:
     words = answers.OF_RUST if is_rust else answers.OF_UVICORN
     oks = (run.ok_literal,) if run.ok_literal in words.oks else words.oks
     posted = words.post_to_vllm if run.has_other_app else words.post
-    wanted = [*((*posted, ok) for ok in oks), (".py:",), (_THROUGHPUT,)]
+    wanted = [*((*posted, ok) for ok in oks), (".py:",), (THROUGHPUT,)]
     if is_rust:
         wanted.append((".rs:",))
     # Searching for what is not there costs a pass over the span, so only while it can matter.
@@ -65,7 +65,7 @@ def note_routine(run: ParsedRun, body: str, process: ParsedProcess, number: int)
     elif body.startswith(_REQUEST_STARTS) or quotes_a_user(body):
         run.takes_requests |= body.startswith(QUOTING)
         shows_ready = True
-    elif _THROUGHPUT in body:
+    elif THROUGHPUT in body:
         _note_statistics(run, body, process, number)
         if "Preemptions: " in body:
             # A signature wants to see this figure.

@@ -21,7 +21,9 @@ from vllm_triage.repair.times import ISO_TIME, JOURNAL_TIME
 
 # A "container" is a launch of its own. So is a "replica", a "unit" or a set of Loki's "labels",
 # but those are on every line of their kind of log, and worth showing only if there are several.
-GroupRole = Literal["time", "part", "container", "replica", "unit", "labels", "task", "quote"]
+GroupRole = Literal[
+    "time", "part", "container", "replica", "unit", "labels", "task", "quote", "writer"
+]
 
 
 class Envelope(NamedTuple):
@@ -46,9 +48,9 @@ ENVELOPES = {
     ),
     "journald": Envelope(
         rf"({JOURNAL_TIME}) ([\w.-]{{1,64}} (?:[\w./@-]{{1,64}}\[|kernel(?=:)))"
-        r"(?:\d+\])?:(?: |$)",
+        r"(?:(\d{1,10})\])?:(?: |$)",
         "Mar 02 10:00:00 gpu-1 vllm[4242]: ",
-        ("time", "unit"), "systemd",
+        ("time", "unit", "writer"), "systemd",
     ),
     # logcli trims each line, so all the spaces are its own.
     "logcli": Envelope(
@@ -116,6 +118,8 @@ class Peeled:
     # That of the outermost envelope with one, as it was written.
     time: object = None
     replica: str = ""
+    # The pid that a journal gives.
+    writer: int | None = None
     # Other words around the text, which may name its server.
     byline: str = ""
     # Whose line it is, by all of these.
@@ -240,6 +244,8 @@ class Peeler:
                 return value == "P"
             elif role == "quote":
                 peeled.text = quoted_cell(peeled.text) if value else peeled.text
+            elif role == "writer":
+                peeled.writer = int(value) if value else None
             elif role == "task":
                 self._take_task(peeled, value)
             elif role == "labels":

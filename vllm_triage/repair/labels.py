@@ -19,13 +19,23 @@ class Labels:
         self.has_unnamed_lines = False
         # Replicas that relay containers, as a unit that runs Compose does.
         self._relays: set[str] = set()
+        # The full names of servers that only their processes tell apart.
+        self._housemates: dict[str, str] = {}
         self._signers: defaultdict[str, Signers] = defaultdict(Signers)
 
     @property
     def in_full(self) -> dict[str, str]:
         """For each label under which the first of several servers was read."""
         several = ((outer, s) for outer, s in self._signers.items() if s.others)
-        return {outer: _joined(outer, signers.first) for outer, signers in several}
+        return {
+            outer: _joined(outer, signers.first) for outer, signers in several
+        } | self._housemates
+
+    def name_housemate(self, label: str, outer: str, name: str, pid: int) -> None:
+        """Of the servers behind the outer label, the one that is read under this label."""
+        self.replicas.pop(self._housemates.get(label, ""), None)
+        self._housemates[label] = full = _joined(outer, name)
+        self.replicas[full] = (*self._literals_of(outer), f"pid={pid})".encode())
 
     def adopt(self, other: "Labels") -> None:
         self._signers.update({outer: s for outer, s in other._signers.items() if s.names_recur})

@@ -1,0 +1,146 @@
+"""Judge by hindsight which servers ran at once, and whose a child or an unprefixed death was.
+
+No line names a process's parent, so each question is a list of tests, the surest first.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from vllm_triage.parse.passages import Passage
+from vllm_triage.parse.voices import Voice
+from vllm_triage.read.header import signed_seconds
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Server:
+    front_end: Voice
+    children: list[Voice] = field(default_factory=list)
+    # An unprefixed line told of its end, or its next start began.
+    ended_at: int = 0
+
+    def runs_at(self, at: int) -> bool:
+        return self.front_end.first_at < at and not 0 < self.ended_at < at
+
+    def starts_at(self, at: int) -> bool:
+        return not 0 < self.front_end.ready_at < at
+
+    def fate_after(self, at: int) -> int:
+        """0 if it lived on, 1 if it fell silent, and 2 if its front end or engine failed too."""
+        engines = (child for child in self.children if child.identity.role == "engine")
+        failed_at = max(voice.error_at for voice in (self.front_end, *engines))
+        if failed_at > max(at, self.front_end.life_at):
+            return 2
+        return int(self.front_end.life_at < at)
+
+
+def overlap(older: Voice, newer: Voice, deaths: Sequence[int]) -> bool:
+    """Whether the older front end outlasted the newer one's first line. `deaths` bear no prefix."""
+    if is_from_before_the_log(newer, older):
+        return False
+    since = max(older.last_at, newer.first_at)
+    if not older.ready_at and any(since < at < newer.life_at for at in deaths):
+        # The newer one lived on, so the death was the older one's.
+        return True
+    # In `cat job.out job.err`, an earlier start also speaks below a later one.
+    is_in_time = (signed_seconds(newer.first_stamp, older.last_stamp) or 0) >= 0
+    is_on_stdout = max(older.record_at, older.answer_at) > newer.first_at
+    is_between = newer.first_at < older.last_at < newer.record_at
+    return is_in_time and (is_on_stdout or is_between)
+
+
+def is_from_before_the_log(front_end: Voice, other: Voice) -> bool:
+    """A server that was not stopped goes on writing to the file that its successor has emptied."""
+    return other.has_opening and not front_end.has_opening
+
+
+def predecessor_of(new: Server, seated: Sequence[Server], deaths: Sequence[int]) -> Server | None:
+    """The server whose next start this is, if any."""
+    beside = [s for s in seated if overlap(s.front_end, new.front_end, deaths)]
+    since = min((server.front_end.first_at for server in beside), default=None)
+    # One that ran beside those too is a server of its own, unless it has the same port.
+    gone = [
+        server
+        for server in seated
+        if server not in beside
+        and (since is None or server.front_end.last_at < since or _share_a_port(server, new))
+    ]
+    return next(iter(narrowed(gone, lambda server: _share_a_port(server, new))), None)
+
+
+def surest_first(child: Voice) -> tuple[bool, bool, int]:
+    """A worker's fate shows in its engine's, and a death says more than an order of birth."""
+    return child.identity.role != "engine", not child.has_died, child.pid
+
+
+def possible_parents(child: Voice, servers: Sequence[Server]) -> list[Server]:
+    at = child.first_at
+    return narrowed(
+        servers,
+        lambda server: server.runs_at(at),
+        lambda server: server.front_end.host == child.host,
+        lambda server: server.front_end.writer == child.writer,
+        lambda server: server.starts_at(at),
+        lambda server: child.names(server.front_end.model),
+    )
+
+
+def parent_of(child: Voice, servers: Sequence[Server]) -> Server:
+    """Of its possible parents, for a new child. Pids and servers both come in order of birth."""
+    childless = narrowed(servers, lambda server: not _has_namesake(server, child))
+    childless.sort(key=lambda server: server.front_end.last_at < child.first_at)
+    return mourner_of(child, childless) if child.error_at else childless[0]
+
+
+def mourner_of(child: Voice, servers: Sequence[Server]) -> Server:
+    """The first of the servers that fared worst after the child's error."""
+    return max(servers, key=lambda server: server.fate_after(child.error_at))
+
+
+def victims_of(passages: Sequence[Passage], servers: Sequence[Server]) -> dict[Passage, Server]:
+    """For those that tell of a death."""
+    victims = {}
+    for passage in passages:
+        victim = None
+        if passage.is_childs:
+            victim = _latest_bereaved(passage.at, servers)
+        elif passage.is_front_ends_death or passage.is_notice:
+            victim = _silent_from(passage, servers)
+        if victim:
+            victims[passage] = victim
+        if victim and passage.is_front_ends_death:
+            victim.ended_at = victim.ended_at or passage.at
+    return victims
+
+
+def _latest_bereaved(at: int, servers: Sequence[Server]) -> Server | None:
+    """A child logs its error just before Python prints it."""
+    deaths = {c.error_at: s for s in servers for c in s.children if c.has_died and c.error_at < at}
+    return deaths[max(deaths)] if deaths else None
+
+
+def _silent_from(passage: Passage, servers: Sequence[Server]) -> Server | None:
+    at = passage.at
+    likely = narrowed(
+        [server for server in servers if server.front_end.last_at < at],
+        lambda server: server.front_end.pid == passage.pid,
+        lambda server: server.runs_at(at) or passage.is_notice,
+        lambda server: any(child.has_died for child in server.children),
+        lambda server: server.starts_at(at),
+    )
+    return max(likely, key=lambda server: server.front_end.last_at, default=None)
+
+
+def _share_a_port(server: Server, other: Server) -> bool:
+    return server.front_end.port is not None and server.front_end.port == other.front_end.port
+
+
+def _has_namesake(server: Server, child: Voice) -> bool:
+    return any(other.name == child.name for other in server.children)
+
+
+def narrowed(servers: Sequence[Server], *tests: Callable[[Server], bool]) -> list[Server]:
+    """A test that no server passes is passed over."""
+    left = list(servers)
+    for test in tests:
+        left = list(filter(test, left)) or left
+    return left

@@ -1,0 +1,70 @@
+"""Notice when a second server writes to a stream, and name the servers that then share it."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from vllm_triage.parse.housemates import Housemates, Line, Sender
+from vllm_triage.parse.stream import Stream
+from vllm_triage.parse.types import ParsedRun
+from vllm_triage.read.header import authors
+from vllm_triage.repair.labels import Labels
+
+FRONT_END = "(APIServer pid="
+
+
+class Parting:
+    def __init__(self, labels: Labels, open_stream: Callable[[str, int], Stream | None]) -> None:
+        self.shared: dict[Stream, Housemates] = {}
+        self._labels = labels
+        self._open_stream = open_stream
+        self._front_ends: dict[Stream, Sender] = {}
+        self._opened = 0
+
+    @property
+    def busy(self) -> bool:
+        return any(housemates.busy for housemates in self.shared.values())
+
+    def watch(self, stream: Stream, prefixes: str, host: str | None, writer: int | None) -> None:
+        """For a line that begins with a front end's prefix."""
+        sender, before = (host, writer, authors(prefixes)[0].pid), self._front_ends.get(stream)
+        if sender == before or stream in self.shared:
+            return
+        self._front_ends[stream] = sender
+        if before and _still_runs(stream.run, before):
+            self.shared[stream] = Housemates(stream, before, partial(self._open_beside, stream))
+
+    def feed(self, stream: Stream, line: Line) -> None:
+        housemates = self.shared[stream]
+        was_busy = housemates.busy
+        housemates.feed(line)
+        if was_busy and not housemates.busy:
+            self._name(stream)
+
+    def finish(self) -> None:
+        for stream, housemates in self.shared.items():
+            housemates.settle()
+            self._name(stream)
+
+    def _open_beside(self, first: Stream) -> Stream | None:
+        self._opened += 1
+        label = f"{first.run.container}/server {self._opened + 1}".lstrip("/")
+        if stream := self._open_stream(label, first.run.last_line):
+            stream.runs.orchestrator = first.runs.orchestrator
+        return stream
+
+    def _name(self, first: Stream) -> None:
+        """By its port, which a user knows it by and a restart keeps."""
+        occupants = self.shared[first].occupants
+        voices = {stream.run.container: server.front_end for stream, server in occupants.items()}
+        ports = Counter(voice.port for voice in voices.values())
+        for label, voice in voices.items() if len(voices) > 1 else ():
+            is_own = voice.port and ports[voice.port] == 1
+            name = f"port {voice.port}" if is_own else f"pid {voice.writer or voice.pid}"
+            name = f"{voice.host} {name}" if voice.host else name
+            self._labels.name_housemate(label, first.run.container, name, voice.pid)
+
+
+def _still_runs(run: ParsedRun, front_end: Sender) -> bool:
+    host, _, pid = front_end
+    return (host, pid) in run.processes and not (run.ended or run.first_death or run.stop)

@@ -1,0 +1,93 @@
+"""What each process of several servers has said, as far as it shows to which it belongs."""
+
+import re
+from dataclasses import dataclass, field
+
+from vllm_triage.parse import progress
+from vllm_triage.parse.answers import answer_in
+from vllm_triage.parse.origin import heading_of
+from vllm_triage.parse.roles import Identity, identify
+from vllm_triage.parse.routine import THROUGHPUT, quotes_a_user
+from vllm_triage.read.header import TRACEBACK
+
+# A child names its model within its first lines.
+_KEPT_LINES = 40
+_KEPT_CHARS = 400
+_MODEL = r"\bmodel(?:_tag)?(?:': |=)'([^']{1,300})'"
+_PORT = r"(?:'port': |\bport=)(\d{1,5})\b"
+_DEFAULT_PORT = "8000"
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Voice:
+    """Fields that end in `_at` hold ticks, and 0 for never."""
+
+    name: str
+    pid: int
+    host: str | None
+    # The pid that a journal gives: its own, or that of a relay such as `docker run`.
+    writer: int | None
+    first_at: int
+    last_at: int = 0
+    # The stamp of its first record, and the log's latest stamp at its last line.
+    first_stamp: str | None = None
+    last_stamp: str | None = None
+    record_at: int = 0
+    answer_at: int = 0
+    error_at: int = 0
+    # It last got ready or showed work.
+    life_at: int = 0
+    ready_at: int = 0
+    has_died: bool = False
+    has_opening: bool = False
+    model: str | None = None
+    port: str | None = None
+    first_lines: list[str] = field(default_factory=list)
+
+    @property
+    def identity(self) -> Identity:
+        return identify(self.name)
+
+    def names(self, model: str | None) -> bool:
+        whole = model and rf"(?<![\w/.-]){re.escape(model)}(?![\w/-]|\.\w)"
+        return bool(whole and re.search(whole, "\n".join(self.first_lines)))
+
+    def read_arguments(self, text: str) -> None:
+        model, port = re.search(_MODEL, text), re.search(_PORT, text)
+        self.model, self.port = model[1] if model else None, port[1] if port else _DEFAULT_PORT
+
+    def hear(self, start: re.Match[str], at: int, latest_stamp: str | None) -> None:
+        body, stamp = start.string[start.end() :], start[4]
+        self.last_at, self.last_stamp = at, latest_stamp
+        if stamp:
+            self.first_stamp, self.record_at = self.first_stamp or stamp, at
+        if is_an_error(start):
+            self.error_at = at
+            heading = heading_of(body[:_KEPT_CHARS])
+            self.has_died |= heading is not None and heading.reach == "process"
+        elif not self.identity.is_sole_front_end:
+            if len(self.first_lines) < _KEPT_LINES:
+                self.first_lines.append(body[:_KEPT_CHARS])
+        elif answer := answer_in(body):
+            self.answer_at, self.ready_at = at, self.ready_at or at
+            self.life_at = at if answer.result == "ok" else self.life_at
+        elif not quotes_a_user(body):
+            self._follow_cues(body, at)
+
+    def _follow_cues(self, body: str, at: int) -> None:
+        is_up = THROUGHPUT in body
+        for cue, _ in progress.find_cues(body, "start-up"):
+            self.has_opening |= cue.mark in progress.OPENINGS
+            # From 0.31 on, uvicorn's own lines have no prefix.
+            is_up |= cue.mark == "ready" or cue.phase == "http"
+            if cue.mark == "arguments":
+                self.read_arguments(body)
+        if is_up:
+            self.life_at, self.ready_at = at, self.ready_at or at
+
+
+def is_an_error(start: re.Match[str]) -> bool:
+    """For LINE_START's match in a line."""
+    if level := start[3]:
+        return level in ("ERROR", "CRITICAL")
+    return start.string.startswith(TRACEBACK, start.end())
