@@ -74,7 +74,7 @@ def test_of_many_different_starts_the_middle_is_said_to_be_left_out():
 def test_containers_are_named_and_are_no_starts():
     shown = view(stories.four_services())
     (listing,) = sections(stories.four_services(), Listing)
-    assert listing.title == "4 containers in this log, 2 failed"
+    assert listing.title == "4 instances in this log, 2 failed"
     assert [(row.name, row.status.status) for row in listing.rows] == [
         ("chat-1", "healthy"),
         ("code-1", "startup failed"),

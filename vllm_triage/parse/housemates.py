@@ -8,20 +8,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from vllm_triage import limits
-from vllm_triage.parse import kinship, uvicorns
+from vllm_triage.parse import kinship, unprefixed
 from vllm_triage.parse.kinship import Server
 from vllm_triage.parse.passages import Passage, Passages
 from vllm_triage.parse.roles import identify
 from vllm_triage.parse.stream import Stream
 from vllm_triage.parse.types import ParsedRun, tick
-from vllm_triage.parse.voices import Voice, is_an_error
+from vllm_triage.parse.voices import ProcessVoice, is_an_error
 from vllm_triage.read.header import authors
 
 # A host, a journal's pid and a prefix's pid.
 Sender = tuple[str | None, int | None, int]
 
 
-class Line(NamedTuple):
+class SharedLine(NamedTuple):
     """`start` is LINE_START's match in it, and `raw` the line with its envelopes."""
 
     raw: str
@@ -33,17 +33,17 @@ class Line(NamedTuple):
 
 class Housemates:
     def __init__(
-        self, stream: Stream, front_end: Sender, open_stream: Callable[[], Stream | None]
+        self, stream: Stream, front_end: Sender, open_stream: Callable[[int], Stream | None]
     ) -> None:
         """`stream` has so far read the server of this front end."""
         self._open_stream = open_stream
-        self._voices: dict[Sender, Voice] = {}
+        self._voices: dict[Sender, ProcessVoice] = {}
         # None for a writer that relays several servers.
-        self._by_writer: dict[int, Voice | None] = {}
-        self._server_of: dict[Voice, Server] = {}
-        self._possible: dict[Voice, list[Server]] = {}
+        self._by_writer: dict[int, ProcessVoice | None] = {}
+        self._server_of: dict[ProcessVoice, Server] = {}
+        self._possible: dict[ProcessVoice, list[Server]] = {}
         self._passages = Passages()
-        self._held: list[tuple[Line, Voice | Passage]] = []
+        self._held: list[tuple[SharedLine, ProcessVoice | Passage]] = []
         self._held_chars = 0
         self._stamp = stream.run.last_stamp
         self._last = first = self._first_server(stream.run, front_end)
@@ -55,11 +55,11 @@ class Housemates:
     def busy(self) -> bool:
         return bool(self._held)
 
-    def feed(self, line: Line) -> None:
+    def feed(self, line: SharedLine) -> None:
         at, self._stamp = tick(), line.start[4] or self._stamp
-        author: Voice | Passage
+        author: ProcessVoice | Passage
         if voice := self._voice_of(line, at):
-            voice.hear(line.start, at, self._stamp)
+            voice.hear(line.start, line.number, at, self._stamp)
             author = voice
         else:
             author = self._passages.of(line.start.string, at)
@@ -78,12 +78,13 @@ class Housemates:
         """Decide whose the held lines are, and pass them on."""
         held, self._held, self._held_chars = self._held, [], 0
         heard = dict.fromkeys(author for _, author in held)
-        voices = [author for author in heard if isinstance(author, Voice)]
+        voices = [author for author in heard if isinstance(author, ProcessVoice)]
         passages = [author for author in heard if isinstance(author, Passage)]
         deaths = [passage.at for passage in passages if passage.is_front_ends_death]
+        deaths += (voice.died_at for voice in voices if voice.failed_to_start)
         for voice in sorted(voices, key=lambda voice: voice.first_at):
             if voice.identity.is_sole_front_end:
-                self._seat(voice, deaths)
+                self._seat(voice, deaths, held[0][0].number)
         for voice in sorted(voices, key=kinship.surest_first):
             if not voice.identity.is_sole_front_end:
                 self._adopt(voice)
@@ -95,7 +96,7 @@ class Housemates:
     def _first_server(self, run: ParsedRun, sender: Sender) -> Server:
         (host, writer, pid), at = sender, tick()
         front_end = self._meet(run.processes[host, pid].name, sender, 0)
-        front_end.last_at, front_end.has_opening = at, bool(run.openings)
+        front_end.last_at, front_end.opening_at = at, at if run.openings else 0
         front_end.life_at = front_end.ready_at = at if run.ready else 0
         if run.launch.logged_arguments is not None:
             front_end.read_arguments(run.launch.logged_arguments)
@@ -108,7 +109,7 @@ class Housemates:
                 self._server_of[child] = server
         return server
 
-    def _voice_of(self, line: Line, at: int) -> Voice | None:
+    def _voice_of(self, line: SharedLine, at: int) -> ProcessVoice | None:
         if not line.start[1]:
             return self._by_writer.get(line.writer or 0)
         # A parent's prefix stands before its child's.
@@ -120,18 +121,20 @@ class Housemates:
         voice.name = max(voice.name, name, key=len)
         return voice
 
-    def _meet(self, name: str, key: Sender, at: int) -> Voice:
+    def _meet(self, name: str, key: Sender, at: int) -> ProcessVoice:
         host, writer, pid = key
-        voice = self._voices[key] = Voice(name, pid, host, writer, at)
+        voice = self._voices[key] = ProcessVoice(name, pid, host, writer, at)
         if writer and writer not in self._by_writer:
             self._by_writer[writer] = voice
         elif writer and identify(name).is_sole_front_end:
             self._by_writer[writer] = None
         return voice
 
-    def _is_in_doubt(self, line: Line, author: Voice | Passage) -> bool:
+    def _is_in_doubt(self, line: SharedLine, author: ProcessVoice | Passage) -> bool:
         if isinstance(author, Passage):
-            return len(self.occupants) > 1 and (author.is_notice or is_an_error(line.start))
+            return len(self.occupants) > 1 and (
+                author.is_notice or author.is_crash or is_an_error(line.start)
+            )
         server = self._server_of.get(author)
         if server is None:
             return True
@@ -141,13 +144,13 @@ class Housemates:
     def _is_seated(self, server: Server) -> bool:
         return self.occupants[self._stream_of[server]] is server
 
-    def _seat(self, front_end: Voice, deaths: list[int]) -> None:
+    def _seat(self, front_end: ProcessVoice, deaths: list[int], held_from: int) -> None:
         """A new server may be a restart. One that was taken to have been restarted may live on."""
         server = self._server_of.get(front_end)
         if server is None:
             server = self._server_of[front_end] = Server(front_end)
             before = kinship.predecessor_of(server, list(self.occupants.values()), deaths)
-            stream = self._stream_of[before] if before else self._open_stream()
+            stream = self._stream_of[before] if before else self._open_stream(front_end.first_line)
             self._stream_of[server] = stream = stream or self._stream_of[self._last]
             if before and kinship.is_from_before_the_log(front_end, before.front_end):
                 return
@@ -158,11 +161,11 @@ class Housemates:
             successor = self.occupants[self._stream_of[server]].front_end
             lives_on = front_end.first_at < successor.first_at
             lives_on &= kinship.overlap(front_end, successor, ())
-            if lives_on and (stream := self._open_stream()):
+            if lives_on and (stream := self._open_stream(held_from)):
                 self._stream_of[server], self.occupants[stream] = stream, server
                 server.ended_at = 0
 
-    def _adopt(self, child: Voice) -> None:
+    def _adopt(self, child: ProcessVoice) -> None:
         parent = self._server_of.get(child)
         if parent is None:
             possible = self._possible[child] = kinship.possible_parents(child, [*self._stream_of])
@@ -174,21 +177,27 @@ class Housemates:
         self._server_of[child] = parent
         parent.children.append(child)
 
-    def _pass_on(self, line: Line, author: Voice | Passage, victims: dict[Passage, Server]) -> None:
-        if isinstance(author, Voice):
+    def _pass_on(
+        self, line: SharedLine, author: ProcessVoice | Passage, victims: dict[Passage, Server]
+    ) -> None:
+        number = line.number
+        if isinstance(author, ProcessVoice):
             server = self._last = self._server_of[author]
+            if line.start[3] == "INFO":
+                # The top of a logo may have been skipped, so it must not count as a first line.
+                number = max(number, author.first_line)
         elif self._last_passage and self._last_passage[0] is author:
             server = self._last_passage[1]
         else:
             server = victims.get(author) or self._likeliest(line.start.string)
             self._last_passage = (author, server)
-        self._stream_of[server].feed(line.raw, line.start, line.host, line.number)
+        self._stream_of[server].feed(line.raw, line.start, line.host, number)
 
     def _likeliest(self, text: str) -> Server:
         if len(self.occupants) == 1:
             return self._last
         runs = {server: stream.run for stream, server in self.occupants.items()}
-        return uvicorns.server_of(text, runs, self._last)
+        return unprefixed.server_of(text, runs, self._last)
 
     def _forget_the_past(self) -> None:
         """Of a long series of starts, only the latest can still speak."""

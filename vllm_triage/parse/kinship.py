@@ -7,16 +7,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from vllm_triage.parse.passages import Passage
-from vllm_triage.parse.voices import Voice
+from vllm_triage.parse.voices import ProcessVoice
 from vllm_triage.read.header import signed_seconds
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Server:
-    front_end: Voice
-    children: list[Voice] = field(default_factory=list)
+    front_end: ProcessVoice
+    children: list[ProcessVoice] = field(default_factory=list)
     # An unprefixed line told of its end, or its next start began.
     ended_at: int = 0
+
+    @property
+    def has_lost_a_child(self) -> bool:
+        return any(child.died_at for child in self.children)
 
     def runs_at(self, at: int) -> bool:
         return self.front_end.first_at < at and not 0 < self.ended_at < at
@@ -25,32 +29,38 @@ class Server:
         return not 0 < self.front_end.ready_at < at
 
     def fate_after(self, at: int) -> int:
-        """0 if it lived on, 1 if it fell silent, and 2 if its front end or engine failed too."""
+        """From 0 if it lived on, to 3 if its front end or engine failed with no life between."""
+        if self.front_end.ready_at > at:
+            return 0
         engines = (child for child in self.children if child.identity.role == "engine")
         failed_at = max(voice.error_at for voice in (self.front_end, *engines))
-        if failed_at > max(at, self.front_end.life_at):
-            return 2
-        return int(self.front_end.life_at < at)
+        life_at = self.front_end.life_at
+        return 2 * (failed_at > max(at, life_at)) + (life_at < at)
 
 
-def overlap(older: Voice, newer: Voice, deaths: Sequence[int]) -> bool:
-    """Whether the older front end outlasted the newer one's first line. `deaths` bear no prefix."""
-    if is_from_before_the_log(newer, older):
+def overlap(older: ProcessVoice, newer: ProcessVoice, deaths: Sequence[int]) -> bool:
+    """Whether the older front end outlasted the newer one's first line.
+
+    `deaths` are those of children, and of front ends that wrote no prefix.
+    """
+    if is_from_before_the_log(newer, older) or older.opening_at > newer.last_stdout_at:
         return False
-    since = max(older.last_at, newer.first_at)
-    if not older.ready_at and any(since < at < newer.life_at for at in deaths):
-        # The newer one lived on, so the death was the older one's.
-        return True
     # In `cat job.out job.err`, an earlier start also speaks below a later one.
     is_in_time = (signed_seconds(newer.first_stamp, older.last_stamp) or 0) >= 0
-    is_on_stdout = max(older.record_at, older.answer_at) > newer.first_at
     is_between = newer.first_at < older.last_at < newer.record_at
-    return is_in_time and (is_on_stdout or is_between)
+    if older.last_stdout_at > newer.first_at or is_between:
+        return is_in_time
+    death = min((at for at in deaths if at > older.first_at), default=0)
+    if older.ready_at or death < newer.first_at:
+        return False
+    # It was the older one's if the newer one lived on, or if only the older one complained.
+    is_olders = newer.ready_at > 0 and newer.error_at < death < older.error_at
+    return is_olders or death < min(newer.life_at, newer.record_at)
 
 
-def is_from_before_the_log(front_end: Voice, other: Voice) -> bool:
+def is_from_before_the_log(front_end: ProcessVoice, other: ProcessVoice) -> bool:
     """A server that was not stopped goes on writing to the file that its successor has emptied."""
-    return other.has_opening and not front_end.has_opening
+    return other.opening_at > 0 and not front_end.opening_at
 
 
 def predecessor_of(new: Server, seated: Sequence[Server], deaths: Sequence[int]) -> Server | None:
@@ -67,12 +77,12 @@ def predecessor_of(new: Server, seated: Sequence[Server], deaths: Sequence[int])
     return next(iter(narrowed(gone, lambda server: _share_a_port(server, new))), None)
 
 
-def surest_first(child: Voice) -> tuple[bool, bool, int]:
+def surest_first(child: ProcessVoice) -> tuple[bool, bool, int]:
     """A worker's fate shows in its engine's, and a death says more than an order of birth."""
-    return child.identity.role != "engine", not child.has_died, child.pid
+    return child.identity.role != "engine", not child.died_at, child.pid
 
 
-def possible_parents(child: Voice, servers: Sequence[Server]) -> list[Server]:
+def possible_parents(child: ProcessVoice, servers: Sequence[Server]) -> list[Server]:
     at = child.first_at
     return narrowed(
         servers,
@@ -84,16 +94,17 @@ def possible_parents(child: Voice, servers: Sequence[Server]) -> list[Server]:
     )
 
 
-def parent_of(child: Voice, servers: Sequence[Server]) -> Server:
+def parent_of(child: ProcessVoice, servers: Sequence[Server]) -> Server:
     """Of its possible parents, for a new child. Pids and servers both come in order of birth."""
     childless = narrowed(servers, lambda server: not _has_namesake(server, child))
     childless.sort(key=lambda server: server.front_end.last_at < child.first_at)
     return mourner_of(child, childless) if child.error_at else childless[0]
 
 
-def mourner_of(child: Voice, servers: Sequence[Server]) -> Server:
+def mourner_of(child: ProcessVoice, servers: Sequence[Server]) -> Server:
     """The first of the servers that fared worst after the child's error."""
-    return max(servers, key=lambda server: server.fate_after(child.error_at))
+    likely = narrowed(servers, lambda s: not (child.failed_to_start and s.front_end.ready_at))
+    return max(likely, key=lambda server: server.fate_after(child.error_at))
 
 
 def victims_of(passages: Sequence[Passage], servers: Sequence[Server]) -> dict[Passage, Server]:
@@ -101,8 +112,8 @@ def victims_of(passages: Sequence[Passage], servers: Sequence[Server]) -> dict[P
     victims = {}
     for passage in passages:
         victim = None
-        if passage.is_childs:
-            victim = _latest_bereaved(passage.at, servers)
+        if passage.is_childs or passage.is_crash:
+            victim = _worst_off(passage.at, servers)
         elif passage.is_front_ends_death or passage.is_notice:
             victim = _silent_from(passage, servers)
         if victim:
@@ -112,10 +123,15 @@ def victims_of(passages: Sequence[Passage], servers: Sequence[Server]) -> dict[P
     return victims
 
 
-def _latest_bereaved(at: int, servers: Sequence[Server]) -> Server | None:
-    """A child logs its error just before Python prints it."""
-    deaths = {c.error_at: s for s in servers for c in s.children if c.has_died and c.error_at < at}
-    return deaths[max(deaths)] if deaths else None
+def _worst_off(at: int, servers: Sequence[Server]) -> Server:
+    likely = narrowed(
+        servers,
+        lambda server: server.runs_at(at),
+        lambda server: server.has_lost_a_child and server.front_end.last_at > at,
+        lambda server: server.fate_after(at) > 0,
+        lambda server: server.has_lost_a_child,
+    )
+    return max(likely, key=lambda server: (server.fate_after(at), server.starts_at(at)))
 
 
 def _silent_from(passage: Passage, servers: Sequence[Server]) -> Server | None:
@@ -124,7 +140,7 @@ def _silent_from(passage: Passage, servers: Sequence[Server]) -> Server | None:
         [server for server in servers if server.front_end.last_at < at],
         lambda server: server.front_end.pid == passage.pid,
         lambda server: server.runs_at(at) or passage.is_notice,
-        lambda server: any(child.has_died for child in server.children),
+        lambda server: server.has_lost_a_child,
         lambda server: server.starts_at(at),
     )
     return max(likely, key=lambda server: server.front_end.last_at, default=None)
@@ -134,7 +150,7 @@ def _share_a_port(server: Server, other: Server) -> bool:
     return server.front_end.port is not None and server.front_end.port == other.front_end.port
 
 
-def _has_namesake(server: Server, child: Voice) -> bool:
+def _has_namesake(server: Server, child: ProcessVoice) -> bool:
     return any(other.name == child.name for other in server.children)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from vllm_triage.parse.housemates import Housemates, Line, Sender
+from vllm_triage.parse.housemates import Housemates, Sender, SharedLine
 from vllm_triage.parse.stream import Stream
 from vllm_triage.parse.types import ParsedRun
 from vllm_triage.read.header import authors
@@ -34,7 +34,7 @@ class Parting:
         if before and _still_runs(stream.run, before):
             self.shared[stream] = Housemates(stream, before, partial(self._open_beside, stream))
 
-    def feed(self, stream: Stream, line: Line) -> None:
+    def feed(self, stream: Stream, line: SharedLine) -> None:
         housemates = self.shared[stream]
         was_busy = housemates.busy
         housemates.feed(line)
@@ -46,10 +46,10 @@ class Parting:
             housemates.settle()
             self._name(stream)
 
-    def _open_beside(self, first: Stream) -> Stream | None:
+    def _open_beside(self, first: Stream, number: int) -> Stream | None:
         self._opened += 1
         label = f"{first.run.container}/server {self._opened + 1}".lstrip("/")
-        if stream := self._open_stream(label, first.run.last_line):
+        if stream := self._open_stream(label, number):
             stream.runs.orchestrator = first.runs.orchestrator
         return stream
 

@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 
+from vllm_triage.parse.deaths import find_death
 from vllm_triage.parse.endings import read_ending
 from vllm_triage.parse.restarts import SERVER_CODE
 from vllm_triage.read.header import JOINTS, TRACEBACK
 
 _OF_A_CHILD = r"Process [\w-]+:$"
+_FAILED_KERNEL = r"Assertion .{1,300} failed"
 _GOES_ON = (" ", "\t", TRACEBACK, *JOINTS.values())
 
 
@@ -16,9 +18,12 @@ class Passage:
     at: int
     # A child's uncaught error.
     is_childs: bool = False
+    # What native code or a launcher writes as it fails.
+    is_crash: bool = False
     # A shell's or a supervisor's word that something ended, and the pid that it names.
     is_notice: bool = False
     pid: int | None = None
+    has_frames: bool = False
     _runs_a_program: bool = False
     _runs_the_server: bool = False
 
@@ -28,6 +33,8 @@ class Passage:
 
     def read(self, text: str) -> None:
         if text.lstrip().startswith('File "'):
+            self.has_frames = True
+            self.is_childs |= "/multiprocessing/process.py" in text
             self._runs_a_program |= text.endswith("in <module>")
             self._runs_the_server |= re.search(SERVER_CODE, text[:1_000]) is not None
 
@@ -45,7 +52,8 @@ class Passages:
         if told:
             self._current = Passage(at, is_notice=True, pid=told.pid)
         elif not self._continues(text):
-            self._current = Passage(at, is_childs=re.match(_OF_A_CHILD, text) is not None)
+            is_crash = bool(find_death(text) or re.search(_FAILED_KERNEL, text[:1_000]))
+            self._current = Passage(at, re.match(_OF_A_CHILD, text) is not None, is_crash)
         self._current.read(text)
         self._last = text
         return self._current
@@ -53,4 +61,5 @@ class Passages:
     def _continues(self, text: str) -> bool:
         if text.startswith(TRACEBACK):
             return self._last in JOINTS.values() or re.match(_OF_A_CHILD, self._last) is not None
-        return text.startswith(_GOES_ON) or self._last.startswith(_GOES_ON)
+        is_its_exception = self._current.has_frames and self._last.startswith(" ")
+        return text.startswith(_GOES_ON) or is_its_exception

@@ -19,7 +19,7 @@ _DEFAULT_PORT = "8000"
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Voice:
+class ProcessVoice:
     """Fields that end in `_at` hold ticks, and 0 for never."""
 
     name: str
@@ -29,17 +29,21 @@ class Voice:
     writer: int | None
     first_at: int
     last_at: int = 0
-    # The stamp of its first record, and the log's latest stamp at its last line.
+    # The log's latest stamp at its first line on stdout, and at its last line.
     first_stamp: str | None = None
     last_stamp: str | None = None
+    opening_at: int = 0
+    # The number of that line, or else of its first.
+    first_line: int = 0
     record_at: int = 0
     answer_at: int = 0
     error_at: int = 0
     # It last got ready or showed work.
     life_at: int = 0
     ready_at: int = 0
-    has_died: bool = False
-    has_opening: bool = False
+    # It logged an error that ends a process, and one that ends a start.
+    died_at: int = 0
+    failed_to_start: bool = False
     model: str | None = None
     port: str | None = None
     first_lines: list[str] = field(default_factory=list)
@@ -47,6 +51,10 @@ class Voice:
     @property
     def identity(self) -> Identity:
         return identify(self.name)
+
+    @property
+    def last_stdout_at(self) -> int:
+        return max(self.record_at, self.answer_at)
 
     def names(self, model: str | None) -> bool:
         whole = model and rf"(?<![\w/.-]){re.escape(model)}(?![\w/-]|\.\w)"
@@ -56,15 +64,19 @@ class Voice:
         model, port = re.search(_MODEL, text), re.search(_PORT, text)
         self.model, self.port = model[1] if model else None, port[1] if port else _DEFAULT_PORT
 
-    def hear(self, start: re.Match[str], at: int, latest_stamp: str | None) -> None:
-        body, stamp = start.string[start.end() :], start[4]
+    def hear(self, start: re.Match[str], number: int, at: int, latest_stamp: str | None) -> None:
+        body = start.string[start.end() :]
+        self.first_line = self.first_line or number
         self.last_at, self.last_stamp = at, latest_stamp
-        if stamp:
-            self.first_stamp, self.record_at = self.first_stamp or stamp, at
+        if not self.last_stdout_at:
+            self.first_stamp = latest_stamp
+        if start[4]:
+            self.record_at = at
         if is_an_error(start):
             self.error_at = at
-            heading = heading_of(body[:_KEPT_CHARS])
-            self.has_died |= heading is not None and heading.reach == "process"
+            if (heading := heading_of(body[:_KEPT_CHARS])) and heading.reach == "process":
+                self.died_at = at
+                self.failed_to_start |= heading.builds_engine
         elif not self.identity.is_sole_front_end:
             if len(self.first_lines) < _KEPT_LINES:
                 self.first_lines.append(body[:_KEPT_CHARS])
@@ -72,12 +84,13 @@ class Voice:
             self.answer_at, self.ready_at = at, self.ready_at or at
             self.life_at = at if answer.result == "ok" else self.life_at
         elif not quotes_a_user(body):
-            self._follow_cues(body, at)
+            self._follow_cues(body, number, at)
 
-    def _follow_cues(self, body: str, at: int) -> None:
+    def _follow_cues(self, body: str, number: int, at: int) -> None:
         is_up = THROUGHPUT in body
         for cue, _ in progress.find_cues(body, "start-up"):
-            self.has_opening |= cue.mark in progress.OPENINGS
+            if cue.mark in progress.OPENINGS and not self.opening_at:
+                self.opening_at, self.first_line = at, number
             # From 0.31 on, uvicorn's own lines have no prefix.
             is_up |= cue.mark == "ready" or cue.phase == "http"
             if cue.mark == "arguments":

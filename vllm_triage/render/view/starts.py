@@ -72,7 +72,7 @@ def _containers(containers: dict[str | None, list[Run]]) -> Listing:
         details = restarts if runs[1:] else []
         rows.append(Row(name or "unlabelled", _gist(runs[-1]), status_of(runs[-1]), details))
     failed = sum(runs[-1].failed for runs in containers.values())
-    return Listing("each", f"{len(rows)} containers in this log, {failed} failed", rows)
+    return Listing("each", f"{len(rows)} instances in this log, {failed} failed", rows)
 
 
 def _start_rows(starts: Sequence[tuple[int, Run]], diagnose: Diagnose) -> list[Row]:

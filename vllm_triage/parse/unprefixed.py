@@ -1,17 +1,19 @@
-"""Whose an unprefixed line of uvicorn's is, where several servers share a log."""
+"""Whose a routine line without a prefix is, where several servers share a log."""
 
 import re
 from collections.abc import Callable, Mapping
 
 from vllm_triage import facts
+from vllm_triage.parse import progress
 from vllm_triage.parse.answers import answer_in
 from vllm_triage.parse.kinship import Server, narrowed
 from vllm_triage.parse.types import ParsedRun
 
-# What must hold of the run that writes each line.
-_STEPS: dict[str, Callable[[ParsedRun], bool]] = {
-    "Application startup complete": lambda run: not run.ready and facts.UVICORN_PID in run.facts,
-    "Shutting down": lambda run: run.is_serving and not run.http_stop,
+# What holds of a run just before it writes a line with each mark.
+_BEFORE: dict[str | None, Callable[[ParsedRun], bool]] = {
+    "ready": lambda run: not run.ready and facts.UVICORN_PID in run.facts,
+    "http-stop": lambda run: run.is_serving and not run.http_stop,
+    "closing": lambda run: run.ended or run.stop is not None or run.first_death is not None,
 }
 _NAMES_ITS_PID = r"(?:Started|Finished) server process \[(\d{1,10})\]"
 
@@ -26,8 +28,15 @@ def server_of(text: str, runs: Mapping[Server, ParsedRun], last_speaker: Server)
         return choose(serving, key=lambda server: _unanswered_error_at(server))
     if named := re.search(_NAMES_ITS_PID, text[:200]):
         return narrowed(servers, lambda server: server.front_end.pid == int(named[1]))[0]
-    step = next((test for words, test in _STEPS.items() if words in text[:200]), None)
-    return narrowed(servers, lambda server: step(runs[server]))[0] if step else last_speaker
+    for cue, _ in progress.find_cues(text, "start-up"):
+        is_early = cue.phase or cue.mark in progress.PRELUDES
+        if holds := _BEFORE.get(cue.mark, _is_starting if is_early else None):
+            return next((server for server in servers if holds(runs[server])), last_speaker)
+    return last_speaker
+
+
+def _is_starting(run: ParsedRun) -> bool:
+    return not (run.ready or run.ended)
 
 
 def _unanswered_error_at(server: Server) -> int:
