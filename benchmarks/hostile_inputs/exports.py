@@ -71,6 +71,13 @@ def bodies(scale: float) -> dict[str, Callable[[], Pieces]]:
             ['{"stream": ', json.dumps(dict.fromkeys(map(word, many), "")), ', "values": [\n'],
             (f'["{MILLISECONDS}{n:06}", "hello"],\n' for n in many[:10_000]), ["[]]},\n"],
         ),
+        "OpenTelemetry with 1 MB of resource on 10,000 lines": lambda: [
+            '{"resourceLogs": [{"resource": ', json.dumps(dict.fromkeys(map(word, many), "")), ', "logRecords": [\n',
+            *['{"timeUnixNano": "1", "body": {"stringValue": "hello"}},\n'] * 10_000, "{}]}]}\n", LAST_RUN,
+        ],
+        "a table of 100,000 columns and rows": lambda: [
+            '{"columns": ', json.dumps(["message", "time", *map(word, many)]), ', "rows": [\n', *['["hello", 1],\n'] * len(many), "[]]}\n", LAST_RUN,
+        ],
         "Datadog with 300,000 tags": lambda: datadog(
             [json.dumps({"attributes": {"message": "hello", "tags": [f"{n}:" for n in range(3 * len(many))]}}), ",\n"]
         ),

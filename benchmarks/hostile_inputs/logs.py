@@ -51,6 +51,12 @@ def bodies(scale: float) -> dict[str, Callable[[], Pieces]]:
         "100,000 restarts": lambda: (
             f"{BANNER.format(stamp(n + 1))}{TRACEBACK}{FRAME}KeyError: '{word(n)}'\n" for n in many
         ),
+        "100,000 servers that vanish": lambda: (BANNER.format(stamp(n + 1)).replace("=1)", f"={n + 2})") for n in many),
+        "500 servers at once, with children and deaths": lambda: (
+            f"{BANNER.format(stamp(n + 1)).replace('=1)', f'={n % 500 + 1})')}(Worker pid={n + 999}) {INFO}hello\n"
+            f"Process Worker:\n{TRACEBACK}{FRAME}KeyError: 1\nKilled\n"
+            for n in many[: len(many) // 5]
+        ),
         "100,000 different exceptions": lambda: (f"{TRACEBACK}{FRAME}KeyError: '{word(n)}'\n" for n in many),
         "100,000 nested causes": lambda: (f"{TRACEBACK}{FRAME}KeyError: {n}\n{chained}" for n in many),
         "runs with the largest tracebacks": lambda: (

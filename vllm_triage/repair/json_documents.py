@@ -197,7 +197,11 @@ class JsonDocument:
         match holder := self._holder_of("resource"):
             case {"resource": {"attributes": list(attributes)}}:
                 holder["resource"] = repeatable(dict(_strings_in(attributes)))
-        return {"resource": holder["resource"]} if isinstance(holder.get("resource"), dict) else {}
+            case {"resource": dict(fields)}:
+                holder["resource"] = repeatable(fields)
+            case _:
+                return {}
+        return {"resource": holder["resource"]}
 
     def _emit(self, record: JsonObject, number: int) -> None:
         self._chars = 0
