@@ -59,6 +59,23 @@ WRAPPINGS = {
         lambda line: f',{{"stream_name":"stdout","time":6.4,"data":{json.dumps(line)}}}',
         lambda record: json.loads(record[1:])["data"],
     ),
+    "jq": (json.dumps, json.loads),
+    "loki": (
+        lambda line: json.dumps(["1772445600000000000", line]),
+        lambda row: json.loads(row)[1],
+    ),
+    "insights": (
+        lambda line: json.dumps({"field": "@message", "value": line}),
+        lambda cell: json.loads(cell)["value"],
+    ),
+    "elasticsearch-fields": (
+        lambda line: json.dumps({"fields": {"message": [line]}}),
+        lambda hit: json.loads(hit)["fields"]["message"][0],
+    ),
+    "journal-text": (
+        lambda line: f"Mar 02 10:00:00 localhost vllm[42]: {line}",
+        lambda line: line.partition("]: ")[2],
+    ),
     "csv": (as_csv, lambda row: next(csv.reader([row]))[1]),
     "compose": (lambda line: f"vllm-1  | {line}", lambda line: line.removeprefix("vllm-1  | ")),
 }
@@ -72,6 +89,11 @@ def test_a_wrapping_changes_nothing_and_stays_readable(wrapping):
         lines = [unwrap(record) for record in redacted.split("\n")]
         assert "CANARY" not in "".join(lines), text
         assert lines[0] == Redactor().text(text).split("\n")[0]
+
+
+def test_an_escaped_tab_parts_a_variable_from_its_value_but_not_a_windows_path():
+    assert "CANARY" not in Redactor().text(repr("HF_TOKEN\tCANARY"))
+    assert "om" not in Redactor().text(r"C:\DATA\tom\x.py")
 
 
 @pytest.mark.parametrize("style", [None, "'", '"', "|"])

@@ -11,22 +11,34 @@ from vllm_triage.privacy.clues import compiled, line_end, run_end
 from vllm_triage.privacy.spans import COLOURS, DecodedText, Edit, Span
 from vllm_triage.repair.json_records import TEXT_KEYS
 from vllm_triage.repair.quoting import CONTROLS
+from vllm_triage.repair.times import JOURNAL_TIME
 
 _DEEPEST = 3
 
-# Compose, `--timestamps`, a container runtime's file, and `kubectl --prefix`.
+# journald, Compose, `--timestamps`, a container runtime's file, and `kubectl --prefix`.
 _PREFIX = (
-    r"(?:[a-z][\w.@-]{0,199} {1,60}\| |\d{4}-\d\d-\d\dT[\d:.]{8,18}Z (?:std(?:out|err) [FP] )?"
+    rf"(?:(?:{JOURNAL_TIME}) [\w.-]{{1,64}} [\w./@-]{{1,64}}\[\d{{1,10}}\]: |"
+    r"[a-z][\w.@-]{0,199} {1,60}\| |\d{4}-\d\d-\d\dT[\d:.]{8,18}Z (?:std(?:out|err) [FP] )?"
     r"(?![\w.-]{1,64} [\w.@-]{1,64}\[\d)|\[pod/[\w./-]{1,400}\] )"
 )
 # A long line that one without a prefix follows may be wrapped, and must keep its width.
 _UNWRAPPED = rf".*$(?:(?=\n(?:{_PREFIX}|\r?$))|\Z|(?<!.{{60}}))"
 _MESSAGE_KEY = rf'"(?:{"|".join(TEXT_KEYS)}|exc_info|exception|stack_trace)" ?: ?(?=["\[])'
 # A record starts its line, but for an envelope's prefix. One that is pretty-printed has no brace.
-_RECORD_START = r'(?:[^{\n]{0,200}(?:[|)\]Z:]|Z std(?:out|err) [FP]) )?[\s\[,]{0,40}\{ ?"| {1,40}"'
-# logfmt, and Kaggle's records, whose key is too common to count elsewhere.
-_OTHER_OPENING = (
-    r'\n(?:time=\S{1,60} level=\w{1,10} msg=|[\[,]\{"stream_name":[^{}\n]{1,60}"data":)"'
+_RECORD_START = (
+    r'(?:[^{\n]{0,200}(?:[|)\]Z:]|Z std(?:out|err) [FP]) )?[\s\[,]{0,40}\{ ?"|[ \t]{1,40}"'
+)
+_IN_A_LINE = r'[^"\\\n]|\\.'
+# What opens a message that has no key of `TEXT_KEYS`.
+_OTHER_OPENINGS = (
+    # logfmt, Kaggle's records, and `jq` without `-r`
+    r'\n(?:time=\S{1,60} level=\w{1,10} msg=|[\[,]\{"stream_name":[^{}\n]{1,60}"data":'
+    rf'|(?="(?:{_IN_A_LINE}){{0,20000}}"\r?$))"',
+    # Loki's values
+    r'"\d{19}",\s{0,60}"',
+    # A cell of CloudWatch's Logs Insights, and a field of Elasticsearch's
+    r'"@message",\s{0,60}"value": ?"',
+    r'"message": ?\[\s{0,60}"',
 )
 _IN_JSON_STRING = r'[^"\\\n]+|\\.'
 _JSON_ESCAPE = r"\\(?:u([0-9a-fA-F]{4})|(.))"
@@ -50,7 +62,9 @@ _ESCAPES = {
     "&#x27;": "'",
     "&amp;": "&",
 }
-_ESCAPE = "|".join([*COLOURS, r"\\\\?u([0-9a-fA-F]{4})", "\0\0*", *map(re.escape, _ESCAPES)])
+# Only after a variable's name, since `\t` also begins a folder on Windows.
+_TAB = r"\\t(?:" + "|".join(rf"(?<=_[A-Z]{{{length}}}\\t)" for length in range(3, 11)) + ")"
+_ESCAPE = "|".join([*COLOURS, _TAB, r"\\\\?u([0-9a-fA-F]{4})", "\0\0*", *map(re.escape, _ESCAPES)])
 _ESCAPE_SIGNS = ("\x1b", "\0", "\\", "#033[", "%2F", "%3", "&")
 # In a table of unknown layout, doubled quotes show by the word that they enclose.
 _DOUBLED_QUOTES = r'""(?<=[^"\n]"")\w'
@@ -127,6 +141,8 @@ def _unescaped(text: str) -> Layer:
 def _meaning(escape: re.Match[str]) -> str:
     if escape[1]:
         return chr(int(escape[1], 16))
+    if escape[0] == "\\t":
+        return "\t"
     # NULs part the variables in /proc, and fill a log that was emptied while it was open.
     return "\n" if escape[0][0] == "\0" else _ESCAPES.get(escape[0], "")
 
@@ -169,9 +185,10 @@ def _json_messages(text: str) -> Iterator[_Message]:
 
 
 def _quoted_messages(text: str) -> Iterator[_Message]:
-    for opening in compiled(_OTHER_OPENING).finditer(f"\n{text}"):
-        start = opening.end() - 1
-        yield _json_string(text, start, run_end(_IN_JSON_STRING, text, start))
+    for pattern in _OTHER_OPENINGS if '"' in text else ():
+        for opening in compiled(pattern, re.MULTILINE).finditer(f"\n{text}"):
+            start = opening.end() - 1
+            yield _json_string(text, start, run_end(_IN_JSON_STRING, text, start))
 
 
 def _json_string(text: str, start: int, end: int) -> _Message:
