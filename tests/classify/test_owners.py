@@ -159,6 +159,23 @@ def test_a_message_that_is_always_one_line_has_no_second_paragraph():
     assert cause(traceback("KeyError: 1") + "\nVersion 2 has it too\n").message == "KeyError: 1"
 
 
+@pytest.mark.parametrize("error", ["KeyError: 'w2'", "IndexError: list index out of range"])
+@pytest.mark.parametrize("prose", ["Version 2 has it too", "The model is Qwen3-8B on 2 GPUs."])
+def test_nor_does_a_sentence_follow_right_below_it(error, prose):
+    assert cause(traceback(error) + prose + "\n").message == error
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "ModuleNotFoundError: No module named 'x'\nPlease run pip install x first.",
+        "torch.OutOfMemoryError: CUDA out of memory.\nTried to allocate 1.00 GiB.",
+    ],
+)
+def test_advice_or_a_wrapped_end_below_such_a_message_stays(message):
+    assert cause(traceback(message)).message == message
+
+
 def test_a_server_that_started_again_without_its_banner_is_not_another_program():
     dead = logged("APIServer pid=900", "AsyncLLM output_handler failed.", OOM, "output_handler")
     assert last_run(SERVING + dead).outcome == "runtime_crash"

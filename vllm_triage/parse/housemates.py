@@ -180,18 +180,17 @@ class Housemates:
     def _pass_on(
         self, line: SharedLine, author: ProcessVoice | Passage, victims: dict[Passage, Server]
     ) -> None:
-        number = line.number
         if isinstance(author, ProcessVoice):
             server = self._last = self._server_of[author]
-            if line.start[3] == "INFO":
-                # The top of a logo may have been skipped, so it must not count as a first line.
-                number = max(number, author.first_line)
         elif self._last_passage and self._last_passage[0] is author:
             server = self._last_passage[1]
         else:
             server = victims.get(author) or self._likeliest(line.start.string)
             self._last_passage = (author, server)
-        self._stream_of[server].feed(line.raw, line.start, line.host, number)
+        stream = self._stream_of[server]
+        # A stream begins at its banner, since the top of the logo may have been skipped.
+        number = max(line.number, stream.run.first_line) if line.start[3] == "INFO" else line.number
+        stream.feed(line.raw, line.start, line.host, number)
 
     def _likeliest(self, text: str) -> Server:
         if len(self.occupants) == 1:

@@ -32,10 +32,21 @@ _REPORTING = (
     r"|^(?:vllm version|env(?:ironment)?|pip list|expected behaviou?r)\b"
 )
 # A paragraph that a library adds says what to do, quotes what was found, or announces more.
-_OF_A_LIBRARY = (
-    r"[`/=_(\[{<\"'\d]|:\s*$|\w(?:Error|Exception)\b"
-    r"|(?i:\b(?:your?|please|try|use|set|consider|make sure|see|check|install|must|should)\b)"
+_ADVICE = r"(?i:\b(?:your?|please|try|use|set|consider|make sure|see|check|install|must|should)\b)"
+_OF_A_LIBRARY = rf"[`/=_(\[{{<\"'\d]|:\s*$|\w(?:Error|Exception)\b|{_ADVICE}"
+# A message that was wrapped, and so goes on below, hardly ever stops at one of these.
+_LAST_WORDS = (
+    "'",
+    '"',
+    ")",
+    "}",
+    "of range",
+    "by zero",
+    "not defined",
+    "root cause.",
+    "cause above.",
 )
+_SENTENCE = r"[A-Z][a-z]* [\w.-]+,? \S+"
 
 
 def is_prose(text: str, link: Link, *, after_blank: bool) -> bool:
@@ -46,9 +57,10 @@ def is_prose(text: str, link: Link, *, after_blank: bool) -> bool:
     text = text[:300]
     if re.search(_PERSONAL, text) or re.search(_COMPARING, text):
         return True
-    if not after_blank:
-        return False
     is_whole = re.search(_ONE_LINE, link.type or "") or any(w in last for w in _CLOSING_WORDS)
+    if not after_blank:
+        is_over = is_whole and len(link.message_lines) == 1 and last.endswith(_LAST_WORDS)
+        return bool(is_over and re.match(_SENTENCE, text) and not re.search(_ADVICE, text))
     if len(link.message_lines) == 1 and (is_whole or not re.search(_OF_A_LIBRARY, text)):
         return True
     return re.search(_REPORTING, text) is not None
