@@ -161,6 +161,17 @@ def test_a_server_that_never_writes_again_was_restarted(form, first):
     assert ([container for container, _, _ in found], found[-1][1]) == ([None, None], "healthy")
 
 
+def test_a_later_start_may_get_an_earlier_ones_pid():
+    logo = record(API, " █     █", time="12:00:00")
+    text = shared((0, start()), (1, start("11:00:00")), (0, logo + start("12:00:00") + READY))
+    assert [v[:2] for v in verdicts(text)] == [*[(None, "incomplete")] * 2, (None, "healthy")]
+
+
+def test_two_servers_that_are_pasted_twice_count_once():
+    text = shared((0, OPENS), (1, OPENS), (0, BUILDS + UP), (1, BUILDS + UP), (0, crash()))
+    assert verdicts(text + text) == one_fails(0, "runtime_crash", OOM)
+
+
 def test_stderr_below_stdout_makes_no_second_server_of_a_restart():
     died = "".join(f"({API}) {line}\n" for line in stack(BAD_LENGTH, *LAUNCH).splitlines())
     text = shared((0, OPENS), (1, start("11:00:00") + LISTENS), (0, died), (1, READY))

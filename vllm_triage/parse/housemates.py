@@ -91,7 +91,8 @@ class Housemates:
         victims = kinship.victims_of(passages, list(self._stream_of))
         for line, author in held:
             self._pass_on(line, author, victims)
-        self._forget_the_past()
+        if len(self._server_of) > limits.PROCESSES // 2:
+            self._forget_the_past()
 
     def _first_server(self, run: ParsedRun, sender: Sender) -> Server:
         (host, writer, pid), at = sender, tick()
@@ -116,6 +117,10 @@ class Housemates:
         name, pid, host = authors(line.start[1])[0]
         key = (host or line.host, line.writer, pid)
         voice = self._voices.get(key)
+        if voice and voice.is_reborn_by(line.start.string[line.start.end() :]):
+            voice.end()
+            self._by_writer.pop(line.writer or 0, None)
+            return self._meet(name, key, at)
         if voice is None:
             return self._meet(name, key, at) if len(self._voices) < limits.PROCESSES else None
         voice.name = max(voice.name, name, key=len)
@@ -200,14 +205,10 @@ class Housemates:
 
     def _forget_the_past(self) -> None:
         """Of a long series of starts, only the latest can still speak."""
-        replaced = [server for server in self._stream_of if not self._is_seated(server)]
-        crowded = len(self._voices) > limits.PROCESSES // 2
-        for server in replaced if crowded else ():
-            self._last = self.occupants[self._stream_of[self._last]]
-            del self._stream_of[server]
-        if crowded:
-            self._last_passage = None
-            self._server_of = {v: s for v, s in self._server_of.items() if s in self._stream_of}
-            self._voices = {key: v for key, v in self._voices.items() if v in self._server_of}
-            self._by_writer = {w: v for w, v in self._by_writer.items() if v in self._server_of}
-            self._possible.clear()
+        self._last = self.occupants[self._stream_of[self._last]]
+        self._stream_of = {server: stream for stream, server in self.occupants.items()}
+        self._server_of = {v: s for v, s in self._server_of.items() if s in self._stream_of}
+        self._voices = {key: v for key, v in self._voices.items() if v in self._server_of}
+        self._by_writer = {w: v for w, v in self._by_writer.items() if v in self._server_of}
+        self._last_passage = None
+        self._possible.clear()

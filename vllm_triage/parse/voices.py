@@ -64,6 +64,16 @@ class ProcessVoice:
         model, port = re.search(_MODEL, text), re.search(_PORT, text)
         self.model, self.port = model[1] if model else None, port[1] if port else _DEFAULT_PORT
 
+    def is_reborn_by(self, body: str) -> bool:
+        """A second banner is that of a later start, which has got the same pid."""
+        if self.port is None or "version " not in body or quotes_a_user(body):
+            return False
+        return any(cue.mark == "banner" for cue, _ in progress.find_cues(body, "serving"))
+
+    def end(self) -> None:
+        """Its last lines may already have been those of the later start."""
+        self.last_at = self.record_at = max(self.opening_at, self.life_at, self.error_at)
+
     def hear(self, start: re.Match[str], number: int, at: int, latest_stamp: str | None) -> None:
         body = start.string[start.end() :]
         self.first_line = self.first_line or number
