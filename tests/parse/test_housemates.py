@@ -11,6 +11,7 @@ from tests.logs import (
     API,
     ENGINE,
     NO_CACHE,
+    OFFLINE,
     OOM,
     READY,
     WRAPPER,
@@ -199,3 +200,13 @@ def test_skipping_changes_no_servers_verdict(monkeypatch, form):
     text = shared(*turns, (1, ANSWERED * 900), form=form)
     expected = one_fails(0, "runtime_crash", OOM)
     assert verdicts(text, skipping="off") == verdicts(text, skipping="portable") == expected
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+@pytest.mark.parametrize(("time", "outcome"), [("10:00:05", "startup_failure"), ("17:00:00", "healthy")])  # fmt: skip
+def test_a_script_that_failed_is_not_saved_by_one_that_started_with_it(victim, time, outcome):
+    opening, loaded = OFFLINE.splitlines(keepends=True)
+    fails = ENGINE_FAILS + stack(WRAPPER, "/w/run.py <module>", "vllm/entrypoints/llm.py __init__")
+    works = loaded + record(None, "Supported_tasks: ['generate']")
+    turns = [(0, opening), (1, opening.replace("10:00:00", time)), (victim, fails)]
+    assert analyze_text(shared(*turns, (1 - victim, works))).outcome == outcome

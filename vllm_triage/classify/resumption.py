@@ -9,6 +9,10 @@ from vllm_triage.classify.record import Failure
 from vllm_triage.classify.stops import is_no_effect_of_a_stop
 from vllm_triage.model import Phase
 from vllm_triage.parse.progress import PHASE_ORDER
+from vllm_triage.parse.types import ParsedRun
+from vllm_triage.read.header import seconds_between
+
+_AT_ONCE_SECONDS = 300
 
 
 def start_went_on(
@@ -39,15 +43,21 @@ def _was_it_that_got_ready(failure: Failure) -> bool:
     if is_surely_dead(failure):
         # Neither a proxy's ready line nor a sibling brings an engine back. Only a
         # launch that went through the whole start again does, where its banner is not logged.
-        has_siblings = any(process.is_sibling for process in part.processes.values())
         is_new_launch = not part.openings and part.served_at > incident.logged_at
-        return is_new_launch or (_reached_later(failure, "http") and not has_siblings)
+        return is_new_launch or (_reached_later(failure, "http") and not _has_company(part))
     if _reached_later(failure, "weights", "kv-cache", "http"):
         return True
     # The bar of a batch that has just failed is drawn once more.
     moved = max(part.alive_at, part.served_at) > incident.logged_at
     only_a_bar = part.mid_batch and not moved and record.is_final
     return not (only_a_bar or (record.is_vllms and _left_steps_undone(failure)))
+
+
+def _has_company(part: ParsedRun) -> bool:
+    """Scripts that start at once each open a run, and the last run holds the rest of all."""
+    gap = seconds_between(part.unfinished_before, part.first_stamp)
+    is_beside = gap is not None and gap <= _AT_ONCE_SECONDS
+    return is_beside or any(process.is_sibling for process in part.processes.values())
 
 
 def _reached_later(failure: Failure, *phases: Phase) -> bool:

@@ -389,6 +389,8 @@ class ParsedRun:
     # The shell's last word on the launch is that it has suspended it.
     suspended: Milestone | None = None
     ended: bool = False
+    # The last stamp of the run before it, if that was still starting.
+    unfinished_before: str | None = None
     # It logged no banner, and its server's front end has died while it started.
     start_is_over: bool = False
     # The front end started an engine there, which has neither built itself nor died yet.
