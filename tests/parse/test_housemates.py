@@ -1,6 +1,8 @@
 """Servers that write to one log at once, with no label on their lines."""
 
 import re
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -25,6 +27,7 @@ from tests.logs import (
     statistics,
 )
 from vllm_triage import analyze_text, limits
+from vllm_triage.parse.parser import LogParser
 from vllm_triage.session import Session
 
 BAD_LENGTH = "ValueError: max_num_batched_tokens (1) is smaller than max_model_len (9)."
@@ -210,3 +213,28 @@ def test_a_script_that_failed_is_not_saved_by_one_that_started_with_it(victim, t
     works = loaded + record(None, "Supported_tasks: ['generate']")
     turns = [(0, opening), (1, opening.replace("10:00:00", time)), (victim, fails)]
     assert analyze_text(shared(*turns, (1 - victim, works))).outcome == outcome
+
+
+PIECES = [
+    *(OPENS, BUILDS, UP, WORKS, ENGINE_FAILS, crash(), stack(WRAPPER, *LAUNCH), "Killed\n"),
+    *("Process EngineCore:\n" + stack(OOM, "vllm/a.py f"), access("POST /v1/completions", 500, None)),
+]  # fmt: skip
+
+
+@each_form
+@given(
+    turns=st.lists(st.tuples(st.integers(0, 2), st.sampled_from(PIECES)), max_size=25),
+    hindsight=st.sampled_from([1, 7, 10_000]),
+    processes=st.sampled_from([4, 1_024]),
+)
+@settings(max_examples=60, deadline=None)
+def test_every_line_is_read_once_and_in_order(form, turns, hindsight, processes):
+    text, heard = shared(*turns, form=form), []
+    observer = SimpleNamespace(line=lambda _run, _author, line: heard.append(line))
+    with patch.multiple(limits, HINDSIGHT_LINES=hindsight, PROCESSES=processes):
+        parser = LogParser("-", lambda _run: None, observer=observer)
+        parser.feed(text.splitlines(), 1)
+        parser.finish()
+    bodies = re.sub(r"(?m)^(?:Mar .*?\]: )?(?:\(\w+ pid=\d+\) )?", "", text)
+    # Lines of one length may be joined as wrapped ones.
+    assert "".join("".join(heard).split()) == "".join(bodies.split())
