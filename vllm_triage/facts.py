@@ -13,6 +13,7 @@ T = TypeVar("T", bound=Value)
 # machine: a probe. inferred: worked out from other facts, or a release's default.
 FactSource = Literal["log", "paste", "launch", "machine", "inferred"]
 
+DEFAULT_PORT = 8000
 _LONGEST_TEXT = 300
 
 

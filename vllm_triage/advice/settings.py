@@ -2,7 +2,8 @@
 
 import re
 
-from vllm_triage.launch.options import DEFAULT_PORT, json_value, merged
+from vllm_triage.facts import DEFAULT_PORT
+from vllm_triage.launch.options import json_value, merged
 from vllm_triage.library.situation import Situation
 
 # The facts that tell the value in force, also where the arguments were not logged.

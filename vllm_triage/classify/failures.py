@@ -14,7 +14,7 @@ from vllm_triage.classify.record import Failure, Record, Voice
 from vllm_triage.classify.sequels import Sequels
 from vllm_triage.classify.stops import Stops
 from vllm_triage.classify.strays import telling_stray
-from vllm_triage.launch.options import DEFAULT_PORT
+from vllm_triage.facts import DEFAULT_PORT
 from vllm_triage.library.matcher import Matched, Matcher
 from vllm_triage.library.situation import Situation
 from vllm_triage.parse.authors import author_of

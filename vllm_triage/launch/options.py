@@ -10,7 +10,6 @@ from vllm_triage.knowledge.releases import Release, lifetime, resolve
 from vllm_triage.launch.words import Word, literal, required
 from vllm_triage.privacy.secret_names import is_secret_name
 
-DEFAULT_PORT = 8000
 _SECRETS = {"APIKEY": "VLLM_API_KEY", "HFTOKEN": "HF_TOKEN"}
 _FLAG = re.compile(r"--?[A-Za-z]")
 _FIRST_WITH_DOTTED_FLAGS = (0, 9, 1)

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
+from vllm_triage.facts import DEFAULT_PORT
 from vllm_triage.knowledge.releases import resolve
 from vllm_triage.launch.build import declared_launch
 from vllm_triage.launch.declared import in_command
-from vllm_triage.launch.options import DEFAULT_PORT
 from vllm_triage.launch.words import plain_word
 from vllm_triage.live.launcher import Launcher, Start
 from vllm_triage.live.supervisor import STOP_SIGNALS, StoppedError

@@ -9,10 +9,10 @@ from typing import Any, Literal, TypeVar
 
 from vllm_triage import limits
 from vllm_triage.errors import TooLargeError
+from vllm_triage.facts import DEFAULT_PORT
 from vllm_triage.knowledge.releases import Release
 from vllm_triage.launch import Launch
 from vllm_triage.launch.declared import Declared
-from vllm_triage.launch.options import DEFAULT_PORT
 from vllm_triage.launch.yaml_files import config_options, documents_in
 from vllm_triage.machine import gpus, host, model_files, named_files, packages, ports
 from vllm_triage.machine.bounds import read_whole, within

@@ -11,6 +11,7 @@ from vllm_triage.parse.installs import read_install
 from vllm_triage.parse.origin import heading_of
 from vllm_triage.parse.strays import is_stray_error
 from vllm_triage.parse.types import NotedLine, ParsedProcess, ParsedRun, tick
+from vllm_triage.read.header import ERROR_LEVELS
 from vllm_triage.read.literals import Literals
 
 _SHUTTING_DOWN = re.compile(r"[Ss]hut|[Tt]erminat|[Ee]xit|Killing|[Cc]lean|No available shared")
@@ -56,7 +57,7 @@ def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> N
     if (starting or INSTALLED in text) and not run.is_other_server(line.process):
         run.choices.read(line.body, has_started=run.has_started)
     in_batch = _breaks_into_a_batch(run, line)
-    is_wanted = in_batch or starting or line.level in ("ERROR", "CRITICAL")
+    is_wanted = in_batch or starting or line.level in ERROR_LEVELS
     is_wanted = is_wanted or is_stray_error(text) or is_omen(text)
     is_wanted = is_wanted or bool(triggers.found_in(line.body))
     is_last_word = run.ready is None and not starting

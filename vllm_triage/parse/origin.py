@@ -20,6 +20,7 @@ from vllm_triage.parse.landmarks import (
 )
 from vllm_triage.parse.roles import Role
 from vllm_triage.parse.types import Incident, Origin, Program
+from vllm_triage.read.header import CHILD_HEADING
 
 
 class Heading(NamedTuple):
@@ -52,7 +53,7 @@ _HEADINGS = (
     Heading(r"EngineCore hit an exception", "process", role="engine"),
     Heading(r"WorkerProc failed to start", "process", role="worker", builds_engine=True),
     Heading(r"(?:Ray)?WorkerProc failed", "process", role="worker"),
-    Heading(r"Process [\w-]+:$", "process", is_generic=True),
+    Heading(CHILD_HEADING, "process", is_generic=True),
     # Ray says so of a task's error that nobody was left to fetch.
     Heading(r"Unhandled error \(suppress with", "process", is_generic=True),
     Heading(_ENDS_HYDRA_JOB, "process", is_generic=True),

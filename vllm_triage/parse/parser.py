@@ -12,8 +12,9 @@ from vllm_triage.parse.housemates import SharedLine
 from vllm_triage.parse.incidents import SWEEP_LINES, is_incident
 from vllm_triage.parse.origin import origin_of
 from vllm_triage.parse.ownership import is_named_by
-from vllm_triage.parse.parting import FRONT_END, Parting
+from vllm_triage.parse.parting import Parting
 from vllm_triage.parse.progress import awaits_a_step
+from vllm_triage.parse.roles import FRONT_END_PREFIX
 from vllm_triage.parse.runs import Shared
 from vllm_triage.parse.stream import Observer, Stream
 from vllm_triage.parse.surroundings import Surroundings
@@ -254,7 +255,7 @@ class LogParser:
         self, stream: Stream, raw: str, start: re.Match[str], host: str | None, number: int
     ) -> None:
         # Where a log is followed, no line may wait for later ones.
-        if start.string.startswith(FRONT_END) and start[1] and not self._live:
+        if start.string.startswith(FRONT_END_PREFIX) and start[1] and not self._live:
             self._parting.watch(stream, start[1], host, self._writer)
         if stream in self._parting.shared:
             self._parting.feed(stream, SharedLine(raw, start, host, number, self._writer))

@@ -10,8 +10,6 @@ from vllm_triage.parse.types import ParsedRun
 from vllm_triage.read.header import authors
 from vllm_triage.repair.labels import Labels
 
-FRONT_END = "(APIServer pid="
-
 
 class Parting:
     def __init__(self, labels: Labels, open_stream: Callable[[str, int], Stream | None]) -> None:
@@ -67,4 +65,4 @@ class Parting:
 
 def _still_runs(run: ParsedRun, front_end: Sender) -> bool:
     host, _, pid = front_end
-    return (host, pid) in run.processes and not (run.ended or run.first_death or run.stop)
+    return (host, pid) in run.processes and not (run.is_over or run.stop)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from vllm_triage.parse.deaths import find_death
 from vllm_triage.parse.endings import read_ending
 from vllm_triage.parse.restarts import SERVER_CODE
-from vllm_triage.read.header import JOINTS, TRACEBACK
+from vllm_triage.read.header import CHILD_HEADING, JOINTS, TRACEBACK
 
-_OF_A_CHILD = r"Process [\w-]+:$"
 _FAILED_KERNEL = r"Assertion .{1,300} failed"
 _GOES_ON = (" ", "\t", TRACEBACK, *JOINTS.values())
 
@@ -53,13 +52,13 @@ class Passages:
             self._current = Passage(at, is_notice=True, pid=told.pid)
         elif not self._continues(text):
             is_crash = bool(find_death(text) or re.search(_FAILED_KERNEL, text[:1_000]))
-            self._current = Passage(at, re.match(_OF_A_CHILD, text) is not None, is_crash)
+            self._current = Passage(at, re.match(CHILD_HEADING, text) is not None, is_crash)
         self._current.read(text)
         self._last = text
         return self._current
 
     def _continues(self, text: str) -> bool:
         if text.startswith(TRACEBACK):
-            return self._last in JOINTS.values() or re.match(_OF_A_CHILD, self._last) is not None
+            return self._last in JOINTS.values() or re.match(CHILD_HEADING, self._last) is not None
         is_its_exception = self._current.has_frames and self._last.startswith(" ")
         return text.startswith(_GOES_ON) or is_its_exception

@@ -34,8 +34,7 @@ def may_be_next_server(run: ParsedRun, name: str, pid: int, host: str | None) ->
 def is_next_server(run: ParsedRun, name: str, host: str | None) -> bool:
     """For such a process. While the run lives, it is another server's that shares the log."""
     has_namesake = any((p.name, p.host) == (name, host) for p in run.processes.values())
-    is_over = run.ended or run.first_death is not None
-    return run.start_is_over or (run.is_server and has_namesake and is_over)
+    return run.start_is_over or (run.is_server and has_namesake and run.is_over)
 
 
 def is_next_launch(run: ParsedRun, incident: Incident) -> bool:

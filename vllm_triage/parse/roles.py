@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 Role = Literal["front-end", "engine", "worker", "guest", "unnamed"]
 
 UNPREFIXED = "main"
+# How the lines of a sole front end begin.
+FRONT_END_PREFIX = "(APIServer pid="
 # Stand-ins, for output whose author shows only in its frames or not at all.
 STAND_INS: dict[Role, str] = {"engine": "EngineCore", "worker": "Worker"}
 CHILD_PROCESS = "child process"

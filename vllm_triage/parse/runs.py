@@ -71,7 +71,7 @@ class Runs:
         before, self.current = self.current, self._new_run(first_line)
         self.current.last_line = max(before.last_line, first_line)
         before.last_line = max(min(before.last_line, first_line - 1), before.first_line)
-        if before.openings and not (before.ready or before.ended or before.first_death):
+        if before.openings and not (before.ready or before.is_over):
             self.current.unfinished_before = before.last_stamp
         self.current.choices = before.choices.for_next_start()
         before.launch.orchestrator = self.orchestrator

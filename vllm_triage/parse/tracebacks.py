@@ -8,7 +8,7 @@ from vllm_triage.parse.bounded import clipped, trim
 from vllm_triage.parse.origin import heading_of
 from vllm_triage.parse.prose import is_prose
 from vllm_triage.parse.types import Incident, Link, LinkRelation
-from vllm_triage.read.header import TRACEBACK
+from vllm_triage.read.header import CHILD_HEADING, TRACEBACK
 from vllm_triage.repair.margins import shape_of
 
 FRAME = re.compile(r'\s*File "[^"]{0,1000}", line \d+(?:, in|$)')
@@ -37,7 +37,7 @@ _GROUP_MARGIN = re.compile(r" *(?:\| ?|\+[-+ \d.]*$|\+ )")
 # Bare lines that are someone else's output, not the rest of a message.
 _FOREIGN_LINE = re.compile(
     r"(?:INFO|WARNING|ERROR|DEBUG|CRITICAL)\b|\[?[IWEF]\d{3,4} \d\d:|\[?\d{4}-\d\d-\d\d[ T]\d"
-    r"|\S+:\d+: \w*Warning: |Process [\w-]+:$|Exception (?:ignored|in thread)|Task exception was"
+    rf"|\S+:\d+: \w*Warning: |{CHILD_HEADING}|Exception (?:ignored|in thread)|Task exception was"
     r"|```|~~~\w*$|</\w+>|#{1,4} |={3}|-{20}|_{10}|\S+\.py:\d+: \w+$|usage: "
     r"|[^|]{0,80}\d%(?:\|| Completed)|\[\w+\] "
     r"|(?:\(\S+\) )?(?:\S+@\S+|\[\S+@[^\]]+\])[$#](?: |$)|\$ |Name: {2}|[\[{]$|JobID "

@@ -13,6 +13,7 @@ from vllm_triage.parse.choices import Choices
 from vllm_triage.parse.frames import Frame
 from vllm_triage.parse.launch_evidence import LaunchEvidence
 from vllm_triage.parse.roles import Identity, Role, identify
+from vllm_triage.read.header import ERROR_LEVELS
 
 # traceback: Python's. lone: an exception line without its frames. launcher: an argument error or
 # a command that could not start. native: a crash or kill that Python did not raise. notice: one
@@ -258,7 +259,7 @@ class NotedLine(NamedTuple):
     @property
     def is_error_record(self) -> bool:
         """vLLM dumps a failed step's input at that level too."""
-        return self.level in ("ERROR", "CRITICAL") and "dump_input" not in (self.where or "")
+        return self.level in ERROR_LEVELS and "dump_input" not in (self.where or "")
 
     def as_incident(self, form: IncidentForm) -> Incident:
         return Incident(
@@ -480,6 +481,11 @@ class ParsedRun:
     @property
     def is_serving(self) -> bool:
         return self.ready is not None and not self.ended
+
+    @property
+    def is_over(self) -> bool:
+        """Its front end has ended, or one of its processes has died."""
+        return self.ended or self.first_death is not None
 
     @property
     def last_trouble_at(self) -> int:

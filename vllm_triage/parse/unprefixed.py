@@ -1,6 +1,5 @@
 """Whose a routine line without a prefix is, where several servers share a log."""
 
-import re
 from collections.abc import Callable, Mapping
 
 from vllm_triage import facts
@@ -13,9 +12,8 @@ from vllm_triage.parse.types import ParsedRun
 _BEFORE: dict[str | None, Callable[[ParsedRun], bool]] = {
     "ready": lambda run: not run.ready and facts.UVICORN_PID in run.facts,
     "http-stop": lambda run: run.is_serving and not run.http_stop,
-    "closing": lambda run: run.ended or run.stop is not None or run.first_death is not None,
+    "closing": lambda run: run.is_over or run.stop is not None,
 }
-_NAMES_ITS_PID = r"(?:Started|Finished) server process \[(\d{1,10})\]"
 
 
 def server_of(text: str, runs: Mapping[Server, ParsedRun], last_speaker: Server) -> Server:
@@ -25,10 +23,10 @@ def server_of(text: str, runs: Mapping[Server, ParsedRun], last_speaker: Server)
         serving = narrowed(servers, lambda server: runs[server].is_serving)
         # An answer must not excuse one server's error if another may have given it.
         choose = max if answer.result == "failed" else min
-        return choose(serving, key=lambda server: _unanswered_error_at(server))
-    if named := re.search(_NAMES_ITS_PID, text[:200]):
-        return narrowed(servers, lambda server: server.front_end.pid == int(named[1]))[0]
-    for cue, _ in progress.find_cues(text, "start-up"):
+        return choose(serving, key=_unanswered_error_at)
+    for cue, groups in progress.find_cues(text, "start-up"):
+        if pid := groups.get(facts.UVICORN_PID.name):
+            return next((s for s in servers if s.front_end.pid == int(pid)), servers[0])
         is_early = cue.phase or cue.mark in progress.PRELUDES
         if holds := _BEFORE.get(cue.mark, _is_starting if is_early else None):
             return next((server for server in servers if holds(runs[server])), last_speaker)

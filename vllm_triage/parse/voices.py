@@ -3,19 +3,19 @@
 import re
 from dataclasses import dataclass, field
 
+from vllm_triage.facts import DEFAULT_PORT
 from vllm_triage.parse import progress
 from vllm_triage.parse.answers import answer_in
 from vllm_triage.parse.origin import heading_of
 from vllm_triage.parse.roles import Identity, identify
 from vllm_triage.parse.routine import THROUGHPUT, quotes_a_user
-from vllm_triage.read.header import TRACEBACK
+from vllm_triage.read.header import ERROR_LEVELS, TRACEBACK
 
 # A child names its model within its first lines.
 _KEPT_LINES = 40
 _KEPT_CHARS = 400
 _MODEL = r"\bmodel(?:_tag)?(?:': |=)'([^']{1,300})'"
 _PORT = r"(?:'port': |\bport=)(\d{1,5})\b"
-_DEFAULT_PORT = "8000"
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -62,7 +62,7 @@ class ProcessVoice:
 
     def read_arguments(self, text: str) -> None:
         model, port = re.search(_MODEL, text), re.search(_PORT, text)
-        self.model, self.port = model[1] if model else None, port[1] if port else _DEFAULT_PORT
+        self.model, self.port = model[1] if model else None, port[1] if port else str(DEFAULT_PORT)
 
     def is_reborn_by(self, body: str) -> bool:
         """A second banner is that of a later start, which has got the same pid."""
@@ -112,5 +112,5 @@ class ProcessVoice:
 def is_an_error(start: re.Match[str]) -> bool:
     """For LINE_START's match in a line."""
     if level := start[3]:
-        return level in ("ERROR", "CRITICAL")
+        return level in ERROR_LEVELS
     return start.string.startswith(TRACEBACK, start.end())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 PREFIX = r"\((?:[\w:.= -]{1,60} )?pid=\d{1,10}(?:, ip=[\w.:-]{1,60})?\)"
 RANK = r"\[rank\d{1,5}\]:"
 LEVEL = "DEBUG|INFO|WARNING|ERROR|CRITICAL"
+ERROR_LEVELS = ("ERROR", "CRITICAL")
 _STAMP = r"\d\d-\d\d \d\d:\d\d:\d\d"
 _LOCATION = r"[^\s\[\]]{1,200}:\d{1,6}"
 HEADER = rf"(?:{LEVEL}) {{1,4}}{_STAMP}(?:[.,]\d{{1,9}})? \[?{_LOCATION}\]"
@@ -19,6 +20,8 @@ JOINTS = {
     "cause": "The above exception was the direct cause of the following exception:",
 }
 TRACEBACK_START = r"Traceback \(most recent call last\)"
+# What multiprocessing prints above the uncaught error of a child.
+CHILD_HEADING = r"Process [\w-]+:$"
 FRAME_START = r'File "[^"]{0,300}", line \d'
 GLOG_START = r"\[?[WE]\d{3,4} \d\d:\d\d"
 USAGE_START = r"usage: (?:vllm|api_server)"

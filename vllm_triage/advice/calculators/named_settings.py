@@ -5,10 +5,9 @@ import re
 
 from vllm_triage.advice.calculators import Computed, calculator
 from vllm_triage.advice.calculators.choices import nearest_name
-from vllm_triage.facts import Value
+from vllm_triage.facts import DEFAULT_PORT, Value
 from vllm_triage.knowledge.releases import lifetime, resolve
 from vllm_triage.launch.options import (
-    DEFAULT_PORT,
     as_flag,
     json_text,
     json_value,
