@@ -55,7 +55,10 @@ class Housemates:
     def busy(self) -> bool:
         return bool(self._held)
 
-    def feed(self, line: SharedLine) -> None:
+    def feed(
+        self, raw: str, start: re.Match[str], host: str | None, number: int, writer: int | None
+    ) -> None:
+        line = SharedLine(raw, start, host, number, writer)
         at, self._stamp = tick(), line.start[4] or self._stamp
         author: ProcessVoice | Passage
         if voice := self._voice_of(line, at):

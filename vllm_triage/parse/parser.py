@@ -8,7 +8,6 @@ from functools import cache, partial
 from vllm_triage import limits
 from vllm_triage.parse import answers, routine
 from vllm_triage.parse.endings import read_ending
-from vllm_triage.parse.housemates import SharedLine
 from vllm_triage.parse.incidents import SWEEP_LINES, is_incident
 from vllm_triage.parse.origin import origin_of
 from vllm_triage.parse.ownership import is_named_by
@@ -258,7 +257,7 @@ class LogParser:
         if start.string.startswith(FRONT_END_PREFIX) and start[1] and not self._live:
             self._parting.watch(stream, start[1], host, self._writer)
         if stream in self._parting.shared:
-            self._parting.feed(stream, SharedLine(raw, start, host, number, self._writer))
+            self._parting.feed(stream, raw, start, host, number, self._writer)
         else:
             stream.feed(raw, start, host, number)
 

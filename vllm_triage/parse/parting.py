@@ -1,14 +1,18 @@
 """Notice when a second server writes to a stream, and name the servers that then share it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
-from vllm_triage.parse.housemates import Housemates, Sender, SharedLine
 from vllm_triage.parse.stream import Stream
 from vllm_triage.parse.types import ParsedRun
 from vllm_triage.read.header import authors
 from vllm_triage.repair.labels import Labels
+
+if TYPE_CHECKING:
+    from vllm_triage.parse.housemates import Housemates, Sender
 
 
 class Parting:
@@ -30,12 +34,23 @@ class Parting:
             return
         self._front_ends[stream] = sender
         if before and _still_runs(stream.run, before):
+            # Most logs have one server, and need not wait for this import.
+            from vllm_triage.parse.housemates import Housemates
+
             self.shared[stream] = Housemates(stream, before, partial(self._open_beside, stream))
 
-    def feed(self, stream: Stream, line: SharedLine) -> None:
+    def feed(
+        self,
+        stream: Stream,
+        raw: str,
+        start: re.Match[str],
+        host: str | None,
+        number: int,
+        writer: int | None,
+    ) -> None:
         housemates = self.shared[stream]
         was_busy = housemates.busy
-        housemates.feed(line)
+        housemates.feed(raw, start, host, number, writer)
         if was_busy and not housemates.busy:
             self._name(stream)
 
@@ -63,6 +78,6 @@ class Parting:
             self._labels.name_housemate(label, first.run.container, name, voice.pid)
 
 
-def _still_runs(run: ParsedRun, front_end: Sender) -> bool:
+def _still_runs(run: ParsedRun, front_end: "Sender") -> bool:
     host, _, pid = front_end
     return (host, pid) in run.processes and not (run.is_over or run.stop)

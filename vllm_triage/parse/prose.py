@@ -57,10 +57,13 @@ def is_prose(text: str, link: Link, *, after_blank: bool) -> bool:
     text = text[:300]
     if re.search(_PERSONAL, text) or re.search(_COMPARING, text):
         return True
-    is_whole = re.search(_ONE_LINE, link.type or "") or any(w in last for w in _CLOSING_WORDS)
+    is_second = len(link.message_lines) == 1
+    is_whole = is_second and (
+        re.search(_ONE_LINE, link.type or "") or any(w in last for w in _CLOSING_WORDS)
+    )
     if not after_blank:
-        is_over = is_whole and len(link.message_lines) == 1 and last.endswith(_LAST_WORDS)
+        is_over = is_whole and last.endswith(_LAST_WORDS)
         return bool(is_over and re.match(_SENTENCE, text) and not re.search(_ADVICE, text))
-    if len(link.message_lines) == 1 and (is_whole or not re.search(_OF_A_LIBRARY, text)):
+    if is_second and (is_whole or not re.search(_OF_A_LIBRARY, text)):
         return True
     return re.search(_REPORTING, text) is not None

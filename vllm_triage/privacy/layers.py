@@ -185,8 +185,11 @@ def _json_messages(text: str) -> Iterator[_Message]:
 
 
 def _quoted_messages(text: str) -> Iterator[_Message]:
-    for pattern in _OTHER_OPENINGS if '"' in text else ():
-        for opening in compiled(pattern, re.MULTILINE).finditer(f"\n{text}"):
+    if '"' not in text:
+        return
+    searched = f"\n{text}"
+    for pattern in _OTHER_OPENINGS:
+        for opening in compiled(pattern, re.MULTILINE).finditer(searched):
             start = opening.end() - 1
             yield _json_string(text, start, run_end(_IN_JSON_STRING, text, start))
 
