@@ -20,7 +20,7 @@ DAMAGED_NOTE = "The archive is damaged; only the part before the damage was read
 
 
 class Session:
-    """With `live`, no complete line is held back, so neither wrapping nor order is repaired.
+    """With `live`, a snapshot has every complete line, so neither wrapping nor order is repaired.
 
     `is_found` is for a file that nobody chose, so that a few lines of it must name vLLM to count.
     """
@@ -73,7 +73,8 @@ class Session:
 
     def snapshot(self) -> Report:
         """The verdict so far. More can be fed afterwards."""
-        return _as_the_user_sees(self._analysis.report(), [self])
+        analysis = self._analysis.so_far()
+        return _as_the_user_sees(analysis.report(), [self], [analysis])
 
     def finish(
         self,
@@ -85,11 +86,12 @@ class Session:
         self._analysis.inspector = inspector
         for session in (self, *merge):
             session._close()
+        others = [other._analysis for other in merge]
         if merge:
-            report = self._analysis.merged_report([other._analysis for other in merge], exit_code)
+            report = self._analysis.merged_report(others, exit_code)
         else:
             report = self._analysis.report(exit_code)
-        return _as_the_user_sees(report, [self, *merge])
+        return _as_the_user_sees(report, [self, *merge], [self._analysis, *others])
 
     def _close(self) -> None:
         self._reader.finish()
@@ -98,8 +100,10 @@ class Session:
             self.note(dropped.LINE_MIDDLES.format(count, limits.LINE_BYTES // limits.MIB))
 
 
-def _as_the_user_sees(report: Report, sessions: Sequence[Session]) -> Report:
-    parsers = {session._analysis.source: session._analysis.parser for session in sessions}
+def _as_the_user_sees(
+    report: Report, sessions: Sequence[Session], analyses: Sequence[Analysis]
+) -> Report:
+    parsers = {analysis.source: analysis.parser for analysis in analyses}
     report = renumbered(report, {name: p.orderer.numbering for name, p in parsers.items()})
     replicas = {label for p in parsers.values() for label in p.labels.replicas}
     full_labels = {

@@ -117,3 +117,25 @@ def test_containers_keep_their_numbers_whichever_fails_first(watch):
     watch.write(of(b"chat-1", logs.ENGINE_FAILS + logs.SERVER_FOLLOWS))
     assert watch.write(of(b"embed-1", logs.READY)) == [(1, "startup_failure"), (2, "healthy")]
     assert [report.runs[0].container for report in watch.reports] == ["chat-1", "embed-1"]
+
+
+def test_servers_that_share_the_log_each_get_their_verdicts_once(watch):
+    on_8001 = logs.banner(pid=6).replace(b"args: {", b"args: {'port': 8001, ")
+    on_8001 = on_8001.replace(b"04:23:01", b"04:23:09")
+    assert watch.write(logs.banner()) == watch.write(on_8001) == []
+    failure = logs.LOADING + logs.ENGINE_FAILS + logs.SERVER_FOLLOWS
+    ready = b"(APIServer pid=6) INFO 12-25 04:23:26 [a.py:9] Starting vLLM server on http://x\n"
+    watch.write(failure + ready + logs.READY.replace(b"[5]", b"[6]"))
+    assert watch.write(logs.REQUEST) == [(1, "startup_failure"), (2, "healthy")]
+    assert [report.runs[0].container for report in watch.reports] == ["port 8000", "port 8001"]
+    assert watch.follower.finish().outcome == "startup_failure"
+    assert len(watch.reports) == 2
+
+
+def test_a_server_keeps_its_number_when_a_second_one_gives_it_a_name(watch):
+    second = logs.banner(pid=6, minute=40) + logs.READY.replace(b"[5]", b"[6]")
+    assert watch.write(logs.HEALTHY) == [(1, "healthy")]
+    assert watch.write(second) == [(1, "healthy"), (2, "healthy")]
+    last_word = b"(APIServer pid=5) INFO 12-25 04:50:00 [model.py:9] Using max model len 9\n"
+    assert watch.write(last_word) == [(1, "healthy"), (2, "healthy")]
+    assert {run.container for run in watch.follower.finish().runs} == {"pid 5", "pid 6"}

@@ -165,6 +165,58 @@ def test_a_server_that_never_writes_again_was_restarted(form, first):
     assert ([container for container, _, _ in found], found[-1][1]) == ([None, None], "healthy")
 
 
+@pytest.mark.parametrize(
+    ("port", "time", "are_two"),
+    [(8001, "10:01:00", True), (8000, "10:00:01", True), (8000, "10:01:00", False)],
+)
+def test_a_start_that_follows_at_once_or_soon_on_another_port_is_no_restart(port, time, are_two):
+    text = shared((0, OPENS), (1, start(time) + UP), ports=(8000, port))
+    assert analyze_text(text).outcome == ("incomplete" if are_two else "healthy")
+
+
+def test_workers_that_meet_at_one_address_stay_together():
+    meets = "world_size=2 rank={} local_rank=0 distributed_init_method=tcp://127.0.0.1:5647"
+    workers = [f"Worker pid={pid}" for pid in (80, 81)]
+    met = "".join(record(worker, meets.format(rank)) for rank, worker in enumerate(workers))
+    fail = "".join(logged(w, "WorkerProc failed to start.", OOM, "worker_main") for w in workers)
+    text = shared((0, OPENS), (1, OPENS), (0, met + fail), (1, BUILDS))
+    runs = analyze_text(text).runs
+    assert [(run.container, run.outcome) for run in runs] == [
+        ("port 8001", "incomplete"),
+        ("port 8000", "startup_failure"),
+    ]
+
+
+def test_an_engine_does_not_go_to_a_server_that_has_lost_its_own():
+    other = BUILDS.replace("EngineCore", "EngineCore_DP0").replace("acme/m", "/cache/m")
+    text = shared(
+        (0, OPENS), (1, OPENS), (0, BUILDS + ENGINE_FAILS + record(API, "Bye")), (1, other)
+    )
+    assert [[p.pid for p in run.processes] for run in analyze_text(text).runs] == [
+        [201, 270],
+        [101, 170],
+    ]
+
+
+def test_an_engine_does_not_go_to_a_server_that_is_silent_since_a_death():
+    dies, lives = (0, stack(BAD_LENGTH, *LAUNCH)), (1, record(API, "Using max model"))
+    text = shared((0, OPENS), (1, OPENS), dies, lives, (1, BUILDS + READY.replace(f"({API}) ", "")))
+    runs = analyze_text(text).runs
+    assert [[p.pid for p in run.processes if p.pid] for run in runs] == [[201, 270], [101]]
+
+
+@each_form
+def test_a_snapshot_reads_the_held_lines_and_decides_nothing_for_good(form):
+    turns = [(0, start() + UP), (1, start("10:30:00") + UP), (0, crash()), (1, WORKS)]
+    session, outcomes = Session(live=True), []
+    for turn in turns:
+        session.feed(shared(turn, form=form).encode())
+        outcomes.append([(run.container, run.outcome) for run in session.snapshot().runs])
+    assert outcomes[1] == [(None, "healthy")] * 2
+    assert outcomes[3] == [("port 8001", "healthy"), ("port 8000", "runtime_crash")]
+    assert session.finish().runs == analyze_text(shared(*turns, form=form)).runs
+
+
 def test_a_later_start_may_get_an_earlier_ones_pid():
     logo = record(API, " █     █", time="12:00:00")
     text = shared((0, start()), (1, start("11:00:00")), (0, logo + start("12:00:00") + READY))

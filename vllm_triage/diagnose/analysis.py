@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -69,6 +70,15 @@ class Analysis:
     def launched(self, argv: Sequence[str], environ: Mapping[str, str]) -> None:
         self._launch = (list(argv), dict(environ))
         self.parser.assume_vllm(any("vllm" in word for word in argv[:4]))
+
+    def so_far(self) -> "Analysis":
+        """One that has read every line, while this one may wait to learn whose some are."""
+        if not self.parser.awaits_hindsight:
+            return self
+        shared = (self._matcher, *self._recent, *self._history.kept)
+        guess = deepcopy(self, {id(unchanging): unchanging for unchanging in shared})
+        guess.parser.settle()
+        return guess
 
     def report(self, exit_code: int | None = None) -> Report:
         earlier, last = self._latest_runs()

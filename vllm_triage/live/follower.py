@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from vllm_triage.live.progress import Progress
 from vllm_triage.live.verdicts import Verdicts
-from vllm_triage.model import Report
+from vllm_triage.model import Report, Run
 from vllm_triage.render import wording
 from vllm_triage.render.view.starts import listings
 from vllm_triage.session import Session
@@ -34,7 +34,7 @@ class Follower:
         self._snapshot = session.snapshot()
         self._stale = False
         self._next_look = clock()
-        self._numbers: dict[tuple[str | None, int], int] = {}
+        self._numbers: dict[tuple[int, int], int] = {}
         self._newest_number = 0
         self._reported = False
 
@@ -68,11 +68,12 @@ class Follower:
     def _numbered(self, snapshot: Report) -> Report:
         """Number the runs as they began, for good: a snapshot orders containers by outcome."""
         known, self._numbers = self._numbers, {}
-        runs = []
-        for run in sorted(snapshot.runs, key=lambda run: run.first_line):
+        runs: list[Run] = []
+        for run in sorted(snapshot.runs, key=lambda run: (run.first_line, run.container or "")):
             if run.outcome == "unrecognized":
                 continue
-            key = (run.container, run.first_line)
+            # Not by its container: a server gets a name only once a second one appears.
+            key = (run.first_line, sum(other.first_line == run.first_line for other in runs))
             if key not in known:
                 missed = 0 if run.container else run.number - self._newest_number - 1
                 if missed > 0:

@@ -13,7 +13,7 @@ from vllm_triage.parse.kinship import Server
 from vllm_triage.parse.passages import Passage, Passages
 from vllm_triage.parse.roles import identify
 from vllm_triage.parse.stream import Stream
-from vllm_triage.parse.types import ParsedRun, tick
+from vllm_triage.parse.types import tick
 from vllm_triage.parse.voices import ProcessVoice, is_an_error
 from vllm_triage.read.header import authors
 
@@ -46,7 +46,7 @@ class Housemates:
         self._held: list[tuple[SharedLine, ProcessVoice | Passage]] = []
         self._held_chars = 0
         self._stamp = stream.run.last_stamp
-        self._last = first = self._first_server(stream.run, front_end)
+        self._last = first = self._first_server(stream, front_end)
         self._stream_of = {first: stream}
         self.occupants = {stream: first}
         self._last_passage: tuple[Passage, Server] | None = None
@@ -90,18 +90,20 @@ class Housemates:
                 self._seat(voice, deaths, held[0][0].number)
         for voice in sorted(voices, key=kinship.surest_first):
             if not voice.identity.is_sole_front_end:
-                self._adopt(voice)
+                self._adopt(voice, deaths)
         victims = kinship.victims_of(passages, list(self._stream_of))
         for line, author in held:
             self._pass_on(line, author, victims)
         if len(self._server_of) > limits.PROCESSES // 2:
             self._forget_the_past()
 
-    def _first_server(self, run: ParsedRun, sender: Sender) -> Server:
-        (host, writer, pid), at = sender, tick()
+    def _first_server(self, stream: Stream, sender: Sender) -> Server:
+        (host, writer, pid), run, at = sender, stream.run, tick()
         front_end = self._meet(run.processes[host, pid].name, sender, 0)
         front_end.last_at, front_end.opening_at = at, at if run.openings else 0
         front_end.life_at = front_end.ready_at = at if run.ready else 0
+        front_end.last_stamp = run.last_stamp
+        front_end.error_at = at if run.incidents.total or stream.open.by_slot else 0
         if run.launch.logged_arguments is not None:
             front_end.read_arguments(run.launch.logged_arguments)
         server = self._server_of[front_end] = Server(front_end)
@@ -173,10 +175,11 @@ class Housemates:
                 self._stream_of[server], self.occupants[stream] = stream, server
                 server.ended_at = 0
 
-    def _adopt(self, child: ProcessVoice) -> None:
+    def _adopt(self, child: ProcessVoice, deaths: list[int]) -> None:
         parent = self._server_of.get(child)
         if parent is None:
-            possible = self._possible[child] = kinship.possible_parents(child, [*self._stream_of])
+            possible = kinship.possible_parents(child, [*self._stream_of], deaths)
+            self._possible[child] = possible
             parent = kinship.parent_of(child, possible)
         else:
             parent.children.remove(child)

@@ -10,6 +10,11 @@ from vllm_triage.parse.passages import Passage
 from vllm_triage.parse.voices import ProcessVoice
 from vllm_triage.read.header import signed_seconds
 
+# A script starts its servers within this time, unless it waits for each to be ready.
+_TOGETHER_SECONDS = 300
+# In seconds. The imports alone take longer.
+_TOO_SOON_FOR_A_RESTART = 1
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Server:
@@ -22,6 +27,10 @@ class Server:
     def has_lost_a_child(self) -> bool:
         return any(child.died_at for child in self.children)
 
+    @property
+    def engines(self) -> list[ProcessVoice]:
+        return [child for child in self.children if child.identity.role == "engine"]
+
     def runs_at(self, at: int) -> bool:
         return self.front_end.first_at < at and not 0 < self.ended_at < at
 
@@ -32,8 +41,7 @@ class Server:
         """From 0 if it lived on, to 3 if its front end or engine failed with no life between."""
         if self.front_end.ready_at > at:
             return 0
-        engines = (child for child in self.children if child.identity.role == "engine")
-        failed_at = max(voice.error_at for voice in (self.front_end, *engines))
+        failed_at = max(voice.error_at for voice in (self.front_end, *self.engines))
         life_at = self.front_end.life_at
         return 2 * (failed_at > max(at, life_at)) + (life_at < at)
 
@@ -51,11 +59,22 @@ def overlap(older: ProcessVoice, newer: ProcessVoice, deaths: Sequence[int]) -> 
     if older.last_stdout_at > newer.first_at or is_between:
         return is_in_time
     death = min((at for at in deaths if at > older.first_at), default=0)
+    if _start_together(older, newer) and not 0 < death < newer.first_at:
+        return True
     if older.ready_at or death < newer.first_at:
         return False
     # It was the older one's if the newer one lived on, or if only the older one complained.
     is_olders = newer.ready_at > 0 and newer.error_at < death < older.error_at
     return is_olders or death < min(newer.life_at, newer.record_at)
+
+
+def _start_together(older: ProcessVoice, newer: ProcessVoice) -> bool:
+    """A front end is silent while its engine loads, and a restart seldom changes the port."""
+    gap = signed_seconds(older.last_stamp, newer.first_stamp)
+    if gap is None or older.ready_at or older.error_at or not newer.opening_at:
+        return False
+    has_other_port = older.port not in (None, newer.port)
+    return 0 <= gap <= (_TOGETHER_SECONDS if has_other_port else _TOO_SOON_FOR_A_RESTART)
 
 
 def is_from_before_the_log(front_end: ProcessVoice, other: ProcessVoice) -> bool:
@@ -82,15 +101,20 @@ def surest_first(child: ProcessVoice) -> tuple[bool, bool, int]:
     return child.identity.role != "engine", not child.died_at, child.pid
 
 
-def possible_parents(child: ProcessVoice, servers: Sequence[Server]) -> list[Server]:
+def possible_parents(
+    child: ProcessVoice, servers: Sequence[Server], deaths: Sequence[int]
+) -> list[Server]:
     at = child.first_at
     return narrowed(
         servers,
         lambda server: server.runs_at(at),
         lambda server: server.front_end.host == child.host,
         lambda server: server.front_end.writer == child.writer,
+        lambda server: any(map(child.is_sibling_of, server.children)),
         lambda server: server.starts_at(at),
         lambda server: child.names(server.front_end.model),
+        lambda server: not any(0 < engine.died_at < at for engine in server.engines),
+        lambda server: not any(server.front_end.last_at < death < at for death in deaths),
     )
 
 

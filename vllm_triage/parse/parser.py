@@ -55,7 +55,6 @@ class LogParser:
         self._latest = self._streams[""]
         self._peeler = Peeler()
         self._parting = Parting(self._peeler.labels, self._open_stream)
-        self._live = live
         # The pid that a journal gives to the current line.
         self._writer: int | None = None
         self._logging_prefix = LoggingPrefix()
@@ -85,6 +84,11 @@ class LogParser:
     @property
     def too_many_prefixes(self) -> bool:
         return self._peeler.too_many_prefixes
+
+    @property
+    def awaits_hindsight(self) -> bool:
+        """It holds lines back until later ones show which server wrote them."""
+        return self._parting.busy
 
     @property
     def idle(self) -> bool:
@@ -143,9 +147,13 @@ class LogParser:
     def finish(self) -> None:
         self.orderer.flush()
         self._unwrapper.flush()
-        self._parting.finish()
+        self.settle()
         for stream in self._streams.values():
             stream.open.close_all(at_end=True)
+
+    def settle(self) -> None:
+        """Give the lines that await hindsight to their likeliest servers, for good."""
+        self._parting.settle()
 
     def current_runs(self) -> list[ParsedRun]:
         """Each container's latest run, as it would be if the log ended here."""
@@ -253,8 +261,7 @@ class LogParser:
     def _feed(
         self, stream: Stream, raw: str, start: re.Match[str], host: str | None, number: int
     ) -> None:
-        # Where a log is followed, no line may wait for later ones.
-        if start.string.startswith(FRONT_END_PREFIX) and start[1] and not self._live:
+        if start.string.startswith(FRONT_END_PREFIX) and start[1]:
             self._parting.watch(stream, start[1], host, self._writer)
         if stream in self._parting.shared:
             self._parting.feed(stream, raw, start, host, number, self._writer)

@@ -54,7 +54,7 @@ class Parting:
         if was_busy and not housemates.busy:
             self._name(stream)
 
-    def finish(self) -> None:
+    def settle(self) -> None:
         for stream, housemates in self.shared.items():
             housemates.settle()
             self._name(stream)

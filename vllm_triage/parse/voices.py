@@ -15,6 +15,7 @@ from vllm_triage.read.header import ERROR_LEVELS, TRACEBACK
 _KEPT_LINES = 40
 _KEPT_CHARS = 400
 _MODEL = r"\bmodel(?:_tag)?(?:': |=)'([^']{1,300})'"
+_RENDEZVOUS = r"\bdistributed_init_method=(\S+)"
 _PORT = r"(?:'port': |\bport=)(\d{1,5})\b"
 
 
@@ -46,6 +47,8 @@ class ProcessVoice:
     failed_to_start: bool = False
     model: str | None = None
     port: str | None = None
+    # The address at which the ranks of one server meet.
+    rendezvous: str | None = None
     first_lines: list[str] = field(default_factory=list)
 
     @property
@@ -59,6 +62,9 @@ class ProcessVoice:
     def names(self, model: str | None) -> bool:
         whole = model and rf"(?<![\w/.-]){re.escape(model)}(?![\w/-]|\.\w)"
         return bool(whole and re.search(whole, "\n".join(self.first_lines)))
+
+    def is_sibling_of(self, other: "ProcessVoice") -> bool:
+        return self.rendezvous is not None and self.rendezvous == other.rendezvous
 
     def read_arguments(self, text: str) -> None:
         model, port = re.search(_MODEL, text), re.search(_PORT, text)
@@ -90,6 +96,8 @@ class ProcessVoice:
         elif not self.identity.is_sole_front_end:
             if len(self.first_lines) < _KEPT_LINES:
                 self.first_lines.append(body[:_KEPT_CHARS])
+                found = re.search(_RENDEZVOUS, self.first_lines[-1])
+                self.rendezvous = found[1] if found else self.rendezvous
         elif answer := answer_in(body):
             self.answer_at, self.ready_at = at, self.ready_at or at
             self.life_at = at if answer.result == "ok" else self.life_at
