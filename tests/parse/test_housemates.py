@@ -290,3 +290,15 @@ def test_every_line_is_read_once_and_in_order(form, turns, hindsight, processes)
     bodies = re.sub(r"(?m)^(?:Mar .*?\]: )?(?:\(\w+ pid=\d+\) )?", "", text)
     # Lines of one length may be joined as wrapped ones.
     assert "".join("".join(heard).split()) == "".join(bodies.split())
+
+
+@pytest.mark.parametrize("name", ["healthy", "two-servers"])
+def test_a_journal_pid_that_is_new_on_each_line_names_no_server(name):
+    logs = {
+        "healthy": OPENS + BUILDS + UP,
+        "two-servers": shared((0, OPENS + BUILDS), (1, OPENS), (0, UP), (1, BUILDS + ENGINE_FAILS)),
+    }
+    lines = enumerate(logs[name].splitlines(keepends=True), start=500)
+    journal = "".join(f"Mar 02 10:00:00 gpu-1 vllm[{pid}]: {line}" for pid, line in lines)
+    plain, relayed = (analyze_text(text).runs for text in (logs[name], journal))
+    assert [run.outcome for run in relayed] == [run.outcome for run in plain]

@@ -40,6 +40,7 @@ class Housemates:
         self._voices: dict[Sender, ProcessVoice] = {}
         # None for a writer that relays several servers.
         self._by_writer: dict[int, ProcessVoice | None] = {}
+        self._trusts_writers = True
         self._server_of: dict[ProcessVoice, Server] = {}
         self._possible: dict[ProcessVoice, list[Server]] = {}
         self._passages = Passages()
@@ -58,7 +59,7 @@ class Housemates:
     def feed(
         self, raw: str, start: re.Match[str], host: str | None, number: int, writer: int | None
     ) -> None:
-        line = SharedLine(raw, start, host, number, writer)
+        line = SharedLine(raw, start, host, number, writer if self._trusts_writers else None)
         at, self._stamp = tick(), line.start[4] or self._stamp
         author: ProcessVoice | Passage
         if voice := self._voice_of(line, at):
@@ -82,6 +83,9 @@ class Housemates:
         held, self._held, self._held_chars = self._held, [], 0
         heard = dict.fromkeys(author for _, author in held)
         voices = [author for author in heard if isinstance(author, ProcessVoice)]
+        if self._trusts_writers and kinship.has_a_writer_for_each_line(voices):
+            self._hear_without_writers([line for line, _ in held])
+            return
         passages = [author for author in heard if isinstance(author, Passage)]
         deaths = [passage.at for passage in passages if passage.is_front_ends_death]
         deaths += (voice.died_at for voice in voices if voice.failed_to_start)
@@ -96,6 +100,16 @@ class Housemates:
             self._pass_on(line, author, victims)
         if len(self._server_of) > limits.PROCESSES // 2:
             self._forget_the_past()
+
+    def _hear_without_writers(self, lines: list[SharedLine]) -> None:
+        self._trusts_writers, self._passages = False, Passages()
+        self._voices = {(voice.host, None, voice.pid): voice for voice in self._server_of}
+        self._by_writer.clear()
+        for voice in self._server_of:
+            voice.writer = None
+        for line in lines:
+            self.feed(*line)
+        self.settle()
 
     def _first_server(self, stream: Stream, sender: Sender) -> Server:
         (host, writer, pid), run, at = sender, stream.run, tick()

@@ -77,6 +77,13 @@ def _start_together(older: ProcessVoice, newer: ProcessVoice) -> bool:
     return 0 <= gap <= (_TOGETHER_SECONDS if has_other_port else _TOO_SOON_FOR_A_RESTART)
 
 
+def has_a_writer_for_each_line(voices: Sequence[ProcessVoice]) -> bool:
+    """Behind `logger`, the journal's pid is new on each line, and names no server."""
+    front_ends = [voice for voice in voices if voice.identity.is_sole_front_end]
+    is_repeated = len({voice.pid for voice in front_ends}) + 1 < len(front_ends)
+    return is_repeated and all(voice.first_at == voice.last_at for voice in voices)
+
+
 def is_from_before_the_log(front_end: ProcessVoice, other: ProcessVoice) -> bool:
     """A server that was not stopped goes on writing to the file that its successor has emptied."""
     return other.opening_at > 0 and not front_end.opening_at
