@@ -16,6 +16,8 @@ from vllm_triage.parse.types import Incident, Link, NotedLine, ParsedRun
 
 _LAST_LINES = 12
 _LINES_OF_A_RECORD = 10
+# It has no level where vLLM sets up its logging only after its imports.
+_BARE_WARNING = "failed to import from "
 _TRAILERS = ("Set TORCHDYNAMO_VERBOSE=1", "Compile with `TORCH_USE_CUDA_DSA`")
 
 
@@ -70,7 +72,8 @@ def _caught_errors(
     since = max(part.served_at, part.ready.reached_at) if part.ready else 0
     for line in (line for line in lines[-_LAST_LINES:] if line.logged_at > since):
         start = line.text[:200].lower()
-        is_error = "error" in start or "failed" in start or part.is_snippet
+        is_error = ("error" in start or "failed" in start) and not start.startswith(_BARE_WARNING)
+        is_error |= part.is_snippet
         if is_error and line.level in (None, "ERROR") and "warning" not in start:
             triggered = matcher.library.triggered_by(line.text, "failure", "cause")
             specific = (s for s in triggered if s.tier == "specific")

@@ -62,6 +62,9 @@ _HEADINGS = (
     Heading(r"\[FT\] Engine \d+ status -> (?:UNHEALTHY|DEAD)", "logged", "serving", "engine", outranks_level=True),
     # Its message quotes the whole traceback of a child, from the top.
     Heading(r"Error in (?:inspecting|loading) model architecture", "logged"),
+    # What vLLM catches as it is imported has no level where it sets up its logging only later.
+    Heading(r"Failed to load plugin ", "logged"),
+    Heading(r"Module \S{1,200} was found but failed|Platform plugin \S{1,200} failed during|AMD Zen CPU detected but", "warning"),
     # A worker reports these and lives on; whether the engine does depends on the call.
     Heading(r"WorkerProc hit an exception|Exception in worker|Error executing method", "call", role="worker", yields=True),
     Heading(r"Invocation of \w+ method failed", "call", "serving", "engine"),
