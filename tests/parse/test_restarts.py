@@ -220,3 +220,10 @@ def test_an_engine_that_outlives_its_front_end_is_of_the_same_start():
 )
 def test_only_that_one_engine_is_waited_for(later):
     assert len(analyze_text(_v0_front_end_dies() + later).runs) == 2
+
+
+@pytest.mark.parametrize("first", ["length-above-model-limit", "mistyped-flag", "port-taken"])
+@pytest.mark.parametrize("second", ["hub-rate-limit", "healthy-then-ctrl-c"])
+def test_a_start_that_failed_in_its_front_end_is_over_on_stderr_too(first, second):
+    before, after = (without(OF_STDOUT, sample(name)) for name in (first, second))
+    assert verdicts(before + after) == verdicts(before) + verdicts(after)

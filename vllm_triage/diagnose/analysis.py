@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from vllm_triage import dropped, limits
 from vllm_triage.diagnose.history import History
 from vllm_triage.diagnose.losses import losses_in_parsing
+from vllm_triage.diagnose.pairing import is_later_part_of, paired, streams_in
 from vllm_triage.diagnose.run import NotVllm, diagnose_run
 from vllm_triage.facts import Facts
 from vllm_triage.knowledge.releases import is_other_build
@@ -21,12 +22,10 @@ from vllm_triage.parse.ownership import own_job
 from vllm_triage.parse.parser import LogParser
 from vllm_triage.parse.surroundings import Surroundings
 from vllm_triage.parse.types import Ending, ParsedRun
-from vllm_triage.read.header import signed_seconds
 
 if TYPE_CHECKING:
     from vllm_triage.machine.inspector import Inspector
 
-_DAY = 86_400
 _SNIPPET_LINES = 20
 _ONLY_A_COMMAND = (
     "This is a launch with no log. `vllm-triage check -- COMMAND` finds its faults without "
@@ -82,10 +81,12 @@ class Analysis:
 
     def report(self, exit_code: int | None = None) -> Report:
         earlier, last = self._latest_runs()
+        if streams := streams_in([*(ended.parsed for ended in earlier), *last]):
+            told = [Ending(exit_code=exit_code), *self._pasted_endings(last[-1])]
+            runs = self._diagnose_paired(streams, self.parser.surroundings, told)
+            return self._history.report(runs, [self.source], self._all_notes())
         stderr = (
-            [earlier.pop().parsed]
-            if earlier and _is_later_part_of(earlier[-1].parsed, last)
-            else []
+            [earlier.pop().parsed] if earlier and is_later_part_of(earlier[-1].parsed, last) else []
         )
         runs = _of_vllm(self._diagnose_ended(ended) for ended in earlier)
         finals = []
@@ -106,7 +107,7 @@ class Analysis:
         """One launch told in several files. Their runs are paired from the end."""
         analyses = [self, *others]
         surroundings = Surroundings()
-        columns, told = [], [Ending(exit_code=exit_code)]
+        streams, told = [], [Ending(exit_code=exit_code)]
         for analysis in analyses:
             own = analysis.parser.surroundings
             surroundings.facts = Facts(own.facts, surroundings.facts)
@@ -114,19 +115,26 @@ class Analysis:
             surroundings.pastes.config = surroundings.pastes.config or own.pastes.config
             surroundings.orchestrator = surroundings.orchestrator or own.orchestrator
             earlier, last = analysis._latest_runs()
-            columns.append([*(ended.parsed for ended in earlier), *last][::-1])
+            streams.append([*(ended.parsed for ended in earlier), *last])
             told += [replace(e, source=analysis.source) for e in analysis._pasted_endings(last[-1])]
-        runs = []
-        for age in reversed(range(max(map(len, columns)))):
-            parts = [column[age] for column in columns if age < len(column)]
-            parts.sort(key=lambda part: not part.has_records)
-            logged = (replace(e, source=part.source) for part in parts for e in _own_exits(part))
-            ending = most_telling([*(told if age == 0 else ()), *logged])
-            diagnose = self._diagnose if age else self._diagnose_latest
-            runs.append(diagnose(parts, surroundings, ending))
+        runs = self._diagnose_paired(streams, surroundings, told)
         history = max((analysis._history for analysis in analyses), key=lambda h: h.total)
         notes = dict.fromkeys(note for analysis in analyses for note in analysis._all_notes())
-        return history.report(_of_vllm(runs), [a.source for a in analyses], list(notes))
+        return history.report(runs, [a.source for a in analyses], list(notes))
+
+    def _diagnose_paired(
+        self, streams: Sequence[Sequence[ParsedRun]], surroundings: Surroundings, told: list[Ending]
+    ) -> list[Run]:
+        """What is `told` is of the last start."""
+        starts, runs = paired(streams), []
+        for parts in starts:
+            logged = [replace(e, source=part.source) for part in parts for e in _own_exits(part)]
+            if parts is starts[-1]:
+                ending = most_telling([*told, *logged])
+                runs.append(self._diagnose_latest(parts, surroundings, ending))
+            else:
+                runs.append(self._diagnose(parts, surroundings, most_telling(logged)))
+        return _of_vllm(runs)
 
     def _diagnose(
         self,
@@ -284,28 +292,6 @@ def _has_substance(run: ParsedRun) -> bool:
 
 def _is_only_the_notice(run: ParsedRun, of_the_log_below: Ending) -> bool:
     return not run.phases and [i.ending for i in run.all_incidents()] == [of_the_log_below]
-
-
-def _is_later_part_of(before: ParsedRun, last: Sequence[ParsedRun]) -> bool:
-    """Buffering, `cat job.err job.out` or a paste can put a launch's errors before its start."""
-    if len(last) > 1 or before.container != last[0].container or before.openings:
-        return False
-    incidents, start = before.all_incidents(), last[0]
-    if any(o.ends_a_launch and o.phase == "import" for o in map(origin_of, incidents)):
-        return False
-    # The top of the next logo is filed with the run before it, so `has_records` cannot tell.
-    if stamp := next(filter(None, (incident.stamp for incident in incidents)), None):
-        # A raw line bears the stamp of the record before it, which may be the start's first.
-        is_later = (signed_seconds(start.first_stamp, stamp) or 0) > 0
-        beyond = signed_seconds(start.last_stamp, stamp) or 0
-        return is_later and (beyond <= 0 or (beyond < _DAY and start.first_death is None))
-    is_unused = start.is_ready_as_script and not (start.last_bar_at or start.incidents.total)
-    if is_unused and any(origin_of(incident).phase == "serving" for incident in incidents):
-        # A script that has built its engine goes on to use it.
-        return True
-    # uvicorn says on stderr that it is up, so the two streams of one server agree on that.
-    is_stdout = not (start.has_stderr or (start.ready and start.is_server and not before.ready))
-    return is_stdout and (start.ready is None or bool(incidents or before.last_bar_at))
 
 
 def _fullness(run: ParsedRun) -> tuple[bool, bool, int]:

@@ -94,12 +94,16 @@ def note(run: ParsedRun, line: Line, triggers: Literals, *, starting: bool) -> N
         _note_progress(run, noted)
 
 
+def is_from_stderr(text: str) -> bool:
+    return _FROM_STDERR.search(text) is not None
+
+
 def _note_progress(run: ParsedRun, line: NotedLine) -> None:
     process = line.process
     run.last_lines.append(line)
     process.last_line, process.last_stamp = line.number, run.last_stamp
     process.first_stamp = process.first_stamp or run.last_stamp
     process.spoke |= line.level is not None or not process.identity.is_rank_label
-    run.has_stderr = run.has_stderr or (not line.level and bool(_FROM_STDERR.search(line.text)))
+    run.has_stderr = run.has_stderr or (not line.level and is_from_stderr(line.text))
     if line.level == "INFO" and not _SHUTTING_DOWN.search(line.text, 0, 200):
         process.progress_at = line.logged_at

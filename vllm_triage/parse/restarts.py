@@ -5,6 +5,7 @@ A launch can die before its banner, and stderr alone or a level of WARNING never
 
 import re
 
+from vllm_triage import facts
 from vllm_triage.parse.installs import is_of_an_install
 from vllm_triage.parse.origin import heading_of, origin_of
 from vllm_triage.parse.roles import identify
@@ -37,8 +38,22 @@ def is_next_server(run: ParsedRun, name: str, host: str | None) -> bool:
     return run.start_is_over or (run.is_server and has_namesake and run.is_over)
 
 
+def is_only_stdout(run: ParsedRun) -> bool:
+    """A server that got ready, or a start that died, has written to stderr too."""
+    must_have_written = (run.ready and run.is_server) or run.first_death or run.follows_stdout
+    has_written = run.has_stderr or facts.UVICORN_HEARD in run.facts
+    return bool(run.openings and must_have_written) and not has_written
+
+
+def lacks_its_stderr(run: ParsedRun) -> bool:
+    """Like the starts before it. So a line of stderr is that of `cat job.out job.err`."""
+    return run.follows_stdout and is_only_stdout(run)
+
+
 def is_next_launch(run: ParsedRun, incident: Incident) -> bool:
     """Whether the incident cannot be of this run any more."""
+    if incident.level is None and incident.form == "traceback" and lacks_its_stderr(run):
+        return True
     if not (run.ready or run.ended):
         return False
     if max(run.served_at, run.ready.reached_at if run.ready else 0) > incident.logged_at:
@@ -52,6 +67,8 @@ def is_next_launch(run: ParsedRun, incident: Incident) -> bool:
     if is_routine(run, incident) and not is_childs:
         return False
     origin = origin_of(incident)
+    if run.start_is_over and ends_a_servers_start(origin) and not _is_told_again(run, incident):
+        return True
     if origin.ends_a_launch:
         has_worked = run.ready is not None and (run.is_server or run.alive_at > 0)
         is_unannounced = origin.phase == "config" and run.ended and not run.openings
@@ -120,6 +137,11 @@ def _is_no_servers_stop(incident: Incident) -> bool:
 
 def _is_the_front_ends_death(incident: Incident) -> bool:
     return incident.level is None and origin_of(incident).ends_front_end
+
+
+def _is_told_again(run: ParsedRun, incident: Incident) -> bool:
+    error = incident.links[-1].message_lines[:1]
+    return any(before.links[-1].message_lines[:1] == error for before in run.pinned)
 
 
 def _has_died_before(run: ParsedRun, incident: Incident) -> bool:

@@ -73,6 +73,8 @@ class Runs:
         before.last_line = max(min(before.last_line, first_line - 1), before.first_line)
         if before.openings and not (before.ready or before.is_over):
             self.current.unfinished_before = before.last_stamp
+        self.current.follows_stdout = restarts.is_only_stdout(before)
+        self.current.begins_stderr = restarts.lacks_its_stderr(before)
         self.current.choices = before.choices.for_next_start()
         before.launch.orchestrator = self.orchestrator
         self._was_vllm |= before.is_vllm
@@ -143,7 +145,8 @@ class Runs:
         if origin and origin.ends_front_end:
             progress.mark_ended(run, run.last_line)
             is_unannounced = not (run.openings or run.ready)
-            run.start_is_over |= is_unannounced and restarts.ends_a_servers_start(origin)
+            is_whole = incident.form == "launcher" or restarts.ends_a_servers_start(origin)
+            run.start_is_over |= is_unannounced and is_whole
         is_childs = restarts.is_a_childs_death(incident)
         if is_childs:
             run.engine_spawned = None

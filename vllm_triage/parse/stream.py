@@ -13,7 +13,7 @@ from vllm_triage.parse.incidents import OpenIncidents, Slot
 from vllm_triage.parse.jobs import finished_job, suspends_a_job
 from vllm_triage.parse.launch_names import launches_vllm
 from vllm_triage.parse.listings import lists_it_as_gone
-from vllm_triage.parse.noting import Line, note
+from vllm_triage.parse.noting import Line, is_from_stderr, note
 from vllm_triage.parse.obituaries import death_in, note_obituary, note_return
 from vllm_triage.parse.origin import bare_heading, is_vllm_heading
 from vllm_triage.parse.roles import UNPREFIXED
@@ -239,6 +239,8 @@ class Stream:
         self, slot: Slot, body: str, level: str | None, stamp: str | None, number: int
     ) -> None:
         process, location = slot
+        if level is None and restarts.lacks_its_stderr(self.run) and is_from_stderr(body):
+            self._begin_run(number)
         if TRACEBACK in body or FRAME.match(body) or OTHER_FRAME.match(body):
             self._open_traceback(slot, body, level, number)
             return

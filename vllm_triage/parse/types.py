@@ -326,6 +326,9 @@ class ParsedRun:
     is_snippet: bool = False
     has_records: bool = False
     has_stderr: bool = False
+    # The starts before it showed only their stdout; and with this run, their stderr begins.
+    follows_stdout: bool = False
+    begins_stderr: bool = False
     is_server: bool = False
     front_end_pid: int | None = None
     # A uvicorn that is not vLLM's writes here too.
@@ -392,7 +395,7 @@ class ParsedRun:
     ended: bool = False
     # The last stamp of the run before it, if that was still starting.
     unfinished_before: str | None = None
-    # It logged no banner, and its server's front end has died while it started.
+    # It logged no banner, and was refused or lost its server's front end while it started.
     start_is_over: bool = False
     # The front end started an engine there, which has neither built itself nor died yet.
     engine_spawned: Milestone | None = None
