@@ -96,6 +96,9 @@ class CauseFinder:
             naming = naming._replace(advice=naming.advice._replace(explanation=explanation))
         else:
             naming = category.by_nothing(self._situation)
+        if root and root.record.is_side_work and naming.confidence == "high":
+            # It was caught, so that it came last does not show that it ended the run.
+            naming = naming._replace(confidence="medium")
         cause = RootCause(
             signature=matched.signature.id if matched else None,
             category=naming.category,

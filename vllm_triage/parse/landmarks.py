@@ -145,6 +145,12 @@ _TEARDOWN = ("shutdown", "destroy_model_parallel", "destroy_distributed_environm
 _COMPUTING = ("ray", "torch", "triton", "transformers", "flashinfer", "xformers", "jax")
 # These draw bars or send figures from threads of their own, inside the engine's process too.
 _OBSERVERS = ("tqdm", "wandb", "opentelemetry", "prometheus_client", "sentry_sdk")
+# A stack that begins here is only printed: a line of a `.pth` file, a library that bitsandbytes
+# replaces by a stand-in, and the thread in which transformers offers to convert a model.
+_GOES_ON_WITHOUT = (
+    r"(?:<frozen site>|/site\.py) addpackage$|bitsandbytes/cextension\.py <module>$"
+    r"|transformers/safetensors_conversion\.py auto_conversion$"
+)
 # Unsloth's `fast_generate` is `LLM.generate`.
 _CALLS_ENGINE = (
     r"(?i:llm)\w*\.(?:generate|chat|encode|embed|classify|score|beam_search)\("
@@ -226,6 +232,16 @@ def only_observes(frames: Sequence[Frame]) -> bool:
     """A thread that begins in such a library, and never calls vLLM."""
     first = next((frame.package for frame in frames if frame.package), None)
     return first in _OBSERVERS and not any(frame.is_vllm for frame in frames)
+
+
+def is_shrugged_off(frames: Sequence[Frame], *, is_starting: bool) -> bool:
+    """For a whole stack: the code that it begins in is known to go on without the result."""
+    first = next((frame for frame in frames if not frame.path.endswith("/threading.py")), None)
+    if first is None:
+        return False
+    # Later on, an observer's error may be all that a hang leaves.
+    is_observers = is_starting and first.package in _OBSERVERS and only_observes(frames)
+    return is_observers or bool(re.search(_GOES_ON_WITHOUT, f"{first.path} {first.function}"))
 
 
 def is_scripts_helper(frames: Sequence[Frame]) -> bool:

@@ -11,6 +11,7 @@ from vllm_triage.parse.landmarks import (
     calls_engine,
     calls_llm,
     is_scripts_helper,
+    is_shrugged_off,
     is_side_work,
     only_observes,
     read_landmarks,
@@ -44,7 +45,7 @@ class Heading(NamedTuple):
 _ENDS_HYDRA_JOB = "Error executing job with overrides"
 # fmt: off
 _HEADINGS = (
-    Heading(r"Exception ignored|Error in atexit|Error in sys.excepthook", "clean-up", is_generic=True),
+    Heading(r"Exception ignored|Error in atexit|Error in (?:sys.excepthook|(?:site|user)customize)", "clean-up", is_generic=True),
     # Its chain begins with the error that was being logged.
     Heading(r"--- Logging error", "clean-up", yields=True, is_generic=True),
     Heading(r"\w{0,30}EngineCore\w{0,10} encountered a fatal|Engine background task failed", "process", "serving", "engine"),
@@ -173,12 +174,13 @@ def _read(incident: Incident) -> Origin:
         heading, marks = None, build
     place = place_of(incident.where)
     runs_at_exit = bool(stack) and stack[0].function in _EXIT_HOOKS
-    caught_aside = _is_whole(incident) and is_side_work(stack)
+    is_whole, is_printed = _is_whole(incident), words.startswith(_ONLY_PRINTED)
+    is_shrugged = is_whole and is_shrugged_off(stack, is_starting=not incident.after_ready)
+    caught_aside = is_printed or (is_whole and is_side_work(stack))
     reach = "clean-up" if runs_at_exit else marks.reach or place.reach
     reach = "loop" if reach in (None, "request") and _gives_up(incident) else reach
-    is_printed = words.startswith(_ONLY_PRINTED)
     reach = "logged" if is_printed else reach or ("logged" if caught_aside else None)
-    from_top = not is_printed and _is_from_top(incident, above, frames, marks)
+    from_top = not (is_printed or is_shrugged) and _is_from_top(incident, above, frames, marks)
     program = _program_of(incident, stack, words, from_top)
     phase = (heading and heading.phase) or marks.phase
     is_guess = marks.is_guess and not (heading and heading.phase)
@@ -188,14 +190,15 @@ def _read(incident: Incident) -> Origin:
         phase = "import" if incident.ends_front_end or from_top else None
     if incident.form == "lone" and re.search(_OF_A_RUNNING_ENGINE, words):
         place = Landmark("", role="engine")
-    begins_in_vllm = _is_whole(incident) and any(frame.is_vllm for frame in frames[-1][:1])
+    begins_in_vllm = is_whole and any(frame.is_vllm for frame in frames[-1][:1])
     is_uncaught = from_top or _is_from_excepthook(incident)
     has_gap = any(link.has_gap for link in incident.links)
     role = marks.role or (heading and heading.role) or ("front-end" if from_top else place.role)
+    reached = _reach_of(incident, heading, stack, marks._replace(reach=reach), program, is_uncaught)
     return Origin(
         frames,
         program,
-        _reach_of(incident, heading, stack, marks._replace(reach=reach), program, is_uncaught),
+        "warning" if is_shrugged else reached,
         role,
         phase,
         phase_is_guess=is_guess,
@@ -253,7 +256,15 @@ def _is_from_top(
         return False
     if above:
         return above.startswith(_ENDS_HYDRA_JOB)
-    return _begins_at_the_top(incident, frames)
+    return _begins_at_the_top(incident, frames) and not _is_a_childs_import(incident, frames[-1])
+
+
+def _is_a_childs_import(incident: Incident, stack: Sequence[Frame]) -> bool:
+    """vLLM's children begin in `multiprocessing`, so a library's module has caught this itself."""
+    process = incident.process
+    is_child = process.pid is not None and process.identity.role in ("engine", "worker")
+    is_librarys = any(frame.package and not frame.is_vllm for frame in stack[:1])
+    return is_child and is_librarys and not (process.is_forwarded or incident.links[-1].has_gap)
 
 
 def _begins_at_the_top(incident: Incident, frames: Sequence[list[Frame]]) -> bool:

@@ -37,7 +37,8 @@ _GROUP_MARGIN = re.compile(r" *(?:\| ?|\+[-+ \d.]*$|\+ )")
 # Bare lines that are someone else's output, not the rest of a message.
 _FOREIGN_LINE = re.compile(
     r"(?:INFO|WARNING|ERROR|DEBUG|CRITICAL)\b|\[?[IWEF]\d{3,4} \d\d:|\[?\d{4}-\d\d-\d\d[ T]\d"
-    rf"|\S+:\d+: \w*Warning: |{CHILD_HEADING}|Exception (?:ignored|in thread)|Task exception was"
+    rf"|\S+:\d+: \w*Warning: |{CHILD_HEADING}|Exception (?:ignored|in thread|in callback)"
+    r"|Task exception was|--- Logging error|Error in (?:atexit|sys.excepthook|sitecustomize)"
     r"|```|~~~\w*$|</\w+>|#{1,4} |={3}|-{20}|_{10}|\S+\.py:\d+: \w+$|usage: "
     r"|[^|]{0,80}\d%(?:\|| Completed)|\[\w+\] "
     r"|(?:\(\S+\) )?(?:\S+@\S+|\[\S+@[^\]]+\])[$#](?: |$)|\$ |Name: {2}|[\[{]$|JobID "

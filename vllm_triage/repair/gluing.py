@@ -18,6 +18,10 @@ _BARE_START = (
 )
 _TRACEBACK_AFTER_BAR = r"(?<=/s\]|it\])(?:\[rank\d+\]: )?Traceback \(most"
 _FLAT_TRACEBACK = re.compile(r'most recent call last\): +[\[(A-Z]|", line \d+, in \S+ .*File "')
+# NumPy writes a stack with no line break above its first frame.
+_NUMPYS_STACK = (
+    r'((.{0,300})Traceback \(most recent call last\):)(  File "[^"]*", line \d+, in \S+)'
+)
 _BEFORE_EXCEPTION = ('File "', "During handling", "The above exception")
 
 
@@ -30,6 +34,8 @@ def may_be_glued(text: str, body: str) -> bool:
 
 def unglue(text: str) -> list[str]:
     """The lines in a line; just the line itself if it is one."""
+    if "last):  File" in text and (stack := re.fullmatch(_NUMPYS_STACK, text)):
+        return [stack[1], stack[2] + stack[3]]
     if "prompt" in text or "'content': " in text:
         # A prompt may quote a log. That it was there is all that matters about it.
         text = re.sub(_PROMPT, r"\1''", text)
