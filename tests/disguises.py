@@ -269,6 +269,24 @@ def kibana_time(e):
     return f"{e.time:%b} {e.time.day}, {e.time.year} @ {e.iso[11:-1]}"
 
 
+SPLUNK_FIELDS = ["_serial", "_time", "source", "sourcetype", "host", "index", "_raw"]
+
+
+def splunk_row(e, source="/var/log/pods/prod_{}_4f1c-9a/server/0.log", time=None):
+    time = time or e.time.isoformat(timespec="milliseconds")
+    serial = str(e.ms % 10**5)
+    return [serial, time, source.format(e.pod), "kube:container:server", "gpu-1", "main", e.line]
+
+
+def splunk_result(e, **other):
+    return dict(zip(SPLUNK_FIELDS, splunk_row(e, **other), strict=True))
+
+
+def from_dockers_splunk_driver(e):
+    event = json.dumps({"line": e.line, "source": "stderr", "tag": e.pod}, separators=(",", ":"))
+    return splunk_result(e._replace(line=event), source="http:docker")
+
+
 # Each writes entries in the order given, and names their pods.
 STORES = {
     "journald": rows(lambda e: f"{e.time:%b %d %H:%M:%S} gpu-1 {e.pod}[42]: {e.line}"),
@@ -309,6 +327,11 @@ STORES = {
     "kibana-csv": table(["@timestamp", "kubernetes.pod.name", "message"], lambda e: [kibana_time(e), e.pod, e.line]),
     "victorialogs": rows(lambda e: json.dumps({"_msg": e.line, "_time": e.iso, "kubernetes.container_name": "server", "kubernetes.pod_name": e.pod})),
     "opentelemetry": otlp_request,
+    "splunk-export": rows(lambda e: json.dumps({"preview": False, "offset": 0, "result": splunk_result(e, time=f"{e.spaced} UTC")})),
+    "splunk-results": document(lambda e: splunk_result(e, source=f"/var/log/containers/{{}}_prod_server-{'3f' * 32}.log"), lambda results: {"preview": False, "init_offset": 0, "messages": [{"type": "INFO", "text": "Your timerange was substituted"}], "results": results}),
+    "splunk-rows": document(splunk_row, lambda rows: {"preview": False, "init_offset": 0, "messages": [], "fields": SPLUNK_FIELDS, "rows": rows}),
+    "splunk-csv": table(SPLUNK_FIELDS, lambda e: splunk_row(e, time=f"{e.spaced} UTC"), quoting=csv.QUOTE_ALL),
+    "splunk-docker": rows(lambda e: json.dumps({"preview": False, "result": from_dockers_splunk_driver(e)})),
 }  # fmt: skip
 # These do not say where a line came from.
 UNNAMED_STORES = {

@@ -33,10 +33,13 @@ def test_the_value_goes_once_and_the_lines_stay(kind, text):
         assert Redactor().text(redacted) == redacted
 
 
-def as_csv(line):
-    row = io.StringIO()
-    csv.writer(row, lineterminator="", quoting=csv.QUOTE_ALL).writerow([1772445600000, line, "x"])
-    return row.getvalue()
+def as_csv(*head):
+    def wrap(line):
+        row = io.StringIO()
+        csv.writer(row, lineterminator="", quoting=csv.QUOTE_ALL).writerow([*head, line, "x"])
+        return row.getvalue()
+
+    return wrap, lambda row: next(csv.reader([row]))[len(head)]
 
 
 def as_go_writes(line):
@@ -76,7 +79,14 @@ WRAPPINGS = {
         lambda line: f"Mar 02 10:00:00 localhost vllm[42]: {line}",
         lambda line: line.partition("]: ")[2],
     ),
-    "csv": (as_csv, lambda row: next(csv.reader([row]))[1]),
+    "csv": as_csv(1772445600000),
+    "kibana-csv": as_csv("Mar 2, 2026 @ 10:00:00.000"),
+    "azure-csv": as_csv("3/2/2026, 1:00:00.000 PM"),
+    "splunk-csv": as_csv(0, "2026-03-02 10:00:00.000 UTC", "main"),
+    "splunk-json": (
+        lambda line: json.dumps({"preview": False, "result": {"_raw": line}}),
+        lambda record: json.loads(record)["result"]["_raw"],
+    ),
     "compose": (lambda line: f"vllm-1  | {line}", lambda line: line.removeprefix("vllm-1  | ")),
 }
 

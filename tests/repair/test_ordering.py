@@ -1,5 +1,7 @@
 """A log that is newest first is turned round, and no other is."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -127,7 +129,7 @@ def test_lines_of_one_millisecond_may_stand_in_either_order(store, ties):
     assert verdict(analyze_text(text)) == verdict(analyze_text(FAILURE))
 
 
-@pytest.mark.parametrize("store", ["azure-api", "azure-cli", "elasticsearch", "elasticsearch-fields", "esql", "victorialogs", "opentelemetry", "loki-api"])  # fmt: skip
+@pytest.mark.parametrize("store", ["azure-api", "azure-cli", "elasticsearch", "elasticsearch-fields", "esql", "victorialogs", "opentelemetry", "loki-api", "splunk-rows", "splunk-csv", "azure-csv", "insights-csv", "kibana-csv"])  # fmt: skip
 @given(st.permutations(entries_of(start() + READY + ANSWERED + crash())))
 @settings(max_examples=15, deadline=None)
 def test_a_store_that_promises_no_order_is_sorted(store, entries):
@@ -165,6 +167,11 @@ def test_live_mode_holds_nothing_back_and_only_says_so():
     session.feed(turned(FAILURE).encode())
     assert session.snapshot().notes == [LIVE_NOTE]
     assert session.snapshot().runs
+
+
+def test_azures_times_compare_across_noon_and_midnight():
+    times = ["9/30/2026, 11:59:59.5 PM", "10/1/2026, 12:00:01 AM", "10/1/2026, 9:00:00 AM", "10/1/2026, 12:30:00 PM", "10/1/2026, 1:00:00 PM"]  # fmt: skip
+    assert all(instant(early) < instant(late) for early, late in pairwise(times))
 
 
 def test_times_compare_across_zones_and_lengths_of_fraction():

@@ -11,7 +11,7 @@ from vllm_triage.privacy.clues import compiled, line_end, run_end
 from vllm_triage.privacy.spans import COLOURS, DecodedText, Edit, Span
 from vllm_triage.repair.json_records import TEXT_KEYS
 from vllm_triage.repair.quoting import CONTROLS
-from vllm_triage.repair.times import JOURNAL_TIME
+from vllm_triage.repair.times import CSV_ROW_HEAD, JOURNAL_TIME
 
 _DEEPEST = 3
 
@@ -43,7 +43,7 @@ _OTHER_OPENINGS = (
 _IN_JSON_STRING = r'[^"\\\n]+|\\.'
 _JSON_ESCAPE = r"\\(?:u([0-9a-fA-F]{4})|(.))"
 _BYTE_ARRAY = r"\[\s{0,40}((?:\d{1,3},\s{0,40})*\d{1,3})"
-_ROW_START = r'"?(?:\d{13}|\d{4}-\d\d-\d\d[ T][\d:.]{8,18}Z?)"?([,;\t])(?!\d{3}\b)'
+_ROW_START = rf"{CSV_ROW_HEAD}([,;\t])(?!\d{{3}}\b)"
 _CELL_OPENING = r'"(?<=[,;\t]")'
 _QUOTED_CELL = rf'"([^"\n]*(?:(?:""|\n(?!{_ROW_START}))[^"\n]*)*)"'
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from vllm_triage import limits
 from vllm_triage.repair.json_records import TEXT_KEYS, TIME_KEYS, JsonObject
 from vllm_triage.repair.replicas import repeatable
-from vllm_triage.repair.times import KIBANA_TIME, instant
+from vllm_triage.repair.times import CSV_ROW_HEAD, instant
 
 # A spreadsheet may have saved the export again.
 _DELIMITERS = ",;\t"
@@ -21,14 +21,17 @@ class CsvTable:
         self._columns = columns
         self._delimiter = delimiter
         self._text_key = next(key for key in TEXT_KEYS if key in columns)
-        self._row_start = re.compile(
-            rf'"?(?:\d{{4}}-\d\d-\d\d[ T][\d:.]{{8,18}}Z?|\d{{13}}|{KIBANA_TIME})"?'
-            rf"{delimiter}(?!\d{{3}}\b)"
-        )
+        self._row_start = re.compile(rf"{CSV_ROW_HEAD}{delimiter}(?!\d{{3}}\b)")
         self._lines: list[tuple[str, int]] = []
         self._quotes = self._chars = 0
         # The line of the first row that `csv` refused for its length.
         self.long_row = 0
+        self._latest: int | None = None
+        self._went_forward = self._went_back = False
+
+    @property
+    def is_unordered(self) -> bool:
+        return self._went_forward and self._went_back
 
     @classmethod
     def under(cls, header: str) -> "CsvTable | None":
@@ -74,18 +77,24 @@ class CsvTable:
 
     def _row(self, text: str) -> JsonObject | None:
         row: JsonObject = dict(zip(self._columns, _cells(text, self._delimiter), strict=False))
-        times = (str(row[key]) for key in TIME_KEYS if key in row)
+        times = [str(row[key]) for key in TIME_KEYS if key in row]
+        now = next(filter(None, map(instant, times)), None)
         # A spreadsheet writes times in its own way, which gives no order but still marks a row.
-        is_row = any(
-            instant(time) or re.fullmatch(r"\d[\d/.,:+ EAPM-]{5,30}", time) for time in times
-        )
+        is_row = now or any(re.fullmatch(r"\d[\d/.,:+ EAPM-]{5,30}", time) for time in times)
         if self._text_key not in row or not is_row:
             return None
+        self._step_to(now)
         try:
             row["labels"] = json.loads(str(row.get("labels", "null")))
         except (ValueError, RecursionError):
             del row["labels"]
         return row
+
+    def _step_to(self, now: int | None) -> None:
+        if now and self._latest:
+            self._went_forward |= now > self._latest
+            self._went_back |= now < self._latest
+        self._latest = now or self._latest
 
 
 def _cells(text: str, delimiter: str) -> list[str]:

@@ -11,7 +11,7 @@ from vllm_triage.repair.json_records import TEXT_KEYS, JsonObject
 from vllm_triage.repair.wrapping import Feed
 from vllm_triage.repair.yaml_entries import YamlEntries
 
-_LISTS = "events|logEvents|results?|data|entries|logs|streams|hits|resourceLogs|tables|columns"
+_LISTS = "events|logEvents|results?|data|entries|logs|streams|hits|resourceLogs|tables|columns|rows"
 # One record on one line is no document: it is left as it is, so that the reader can skip it.
 # VictoriaLogs' records are the exception, since they come in no order.
 _DOCUMENT_START = re.compile(
@@ -43,7 +43,8 @@ class ExportUnpacker:
 
     @property
     def is_unordered(self) -> bool:
-        return self._json.is_unordered
+        table = self._table
+        return self._json.is_unordered or (isinstance(table, CsvTable) and table.is_unordered)
 
     @property
     def notes(self) -> list[str]:

@@ -17,7 +17,7 @@ _AFTER_KEY = re.compile(r"\s*:")
 _DECODER = json.JSONDecoder(strict=False)
 # A notebook keeps a cell's output as an array of strings under one of these.
 _OUTPUT_KEYS = ("text", "traceback")
-# Azure Monitor and ES|QL name their columns once, and list the rows under one of these.
+# Azure Monitor, ES|QL and Splunk name their columns once, and list the rows under one of these.
 _ROWS_KEYS = ("rows", "values")
 # Fields of Azure Monitor, Elasticsearch, VictoriaLogs and OpenTelemetry, which promise no order.
 _OF_UNORDERED_STORES = frozenset({"TimeGenerated", "_index", "_source", "_msg", "body"})
@@ -119,8 +119,8 @@ class JsonDocument:
     def _columns(self) -> list[object] | None:
         """Those of the table whose rows are being listed."""
         match self._stack[-2:]:
-            case [_Open({"columns": list(columns)}), _Open(list(), name)] if name in _ROWS_KEYS:
-                return columns
+            case [_Open({"columns": list(names)} | {"fields": list(names)}), _Open(list(), key)]:
+                return names if key in _ROWS_KEYS else None
         return None
 
     def _close(self, number: int) -> None:

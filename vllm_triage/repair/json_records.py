@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from vllm_triage import limits
 from vllm_triage.read.cleaning import clean
+from vllm_triage.repair import splunk
 from vllm_triage.repair.frame_lists import as_traceback
 from vllm_triage.repair.replicas import NAMING_FIELDS, POD_FIELDS, byline_of, replica_of
 
@@ -78,6 +79,8 @@ def read_record(own: JsonObject) -> ExportedLine | None:
     # vLLM's answer to a failed request has a message too.
     if message is None or {"code", "type", "param"} <= fields.keys():
         return None
+    if key == "_raw":
+        fields = {**splunk.names_of(fields), **fields}
     # OpenTelemetry's 0 stands for an unknown time.
     time = next((time for time in map(fields.get, TIME_KEYS) if time and time != "0"), None)
     # An application may log its host or service on some lines only, and is still one replica.

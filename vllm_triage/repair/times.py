@@ -18,16 +18,20 @@ _WRITTEN = (
     rf"(?:(?:{_WEEKDAY})?(\d{{4}})-(\d\d)-|({_MONTH}) +)(\d\d?)"
     r"[T ](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?(?:([+-]\d\d):?(\d\d))?"
 )
-KIBANA_TIME = rf"[A-Z][a-z]{{2}} \d\d?, \d{{4}} @ {_CLOCK}"
+_KIBANA_TIME = rf"[A-Z][a-z]{{2}} \d\d?, \d{{4}} @ {_CLOCK}"
+_AZURE_TIME = r"\d\d?/\d\d?/\d{4},? \d\d?:\d\d:\d\d(?:\.\d{1,9})? [AP]M"
+# A row of a table up to the end of its time. Splunk puts a serial number first.
+CSV_ROW_HEAD = (
+    r'(?:"?\d{1,9}"?,(?="))?"?'
+    r"(?:\d{4}-\d\d-\d\d[ T][\d:.]{8,18}(?:Z|[+-]\d\d:?\d\d| [A-Z]{3,4})?"
+    rf'|\d{{13}}|{_KIBANA_TIME}|{_AZURE_TIME})"?'
+)
 _SECONDS = r"(?:\[ *|(?=\d{9}))(\d{1,19})(?:\.(\d{1,9}))?\]?"
 
 
 def instant(time: object) -> int | None:
     """A number that grows with the time. Only those from one source can be compared."""
-    text = str(time) if isinstance(time, str | int | float) else ""
-    if " @ " in text and re.fullmatch(KIBANA_TIME, text) and text[:3] in MONTHS:
-        name, day, year, _, clock = text.replace(",", "").split()
-        text = f"{year}-{MONTHS.index(name) + 1:02}-{day}T{clock}"
+    text = _year_first(str(time)) if isinstance(time, str | int | float) else ""
     if found := re.match(_WRITTEN, text):
         year, month, name, day, hour, minute, second, fraction, zone, zone_minutes = found.groups()
         month = month or (MONTHS.index(name) + 1 if name in MONTHS else 0)
@@ -39,3 +43,14 @@ def instant(time: object) -> int | None:
     else:
         return None
     return whole * 10**9 + int((fraction or "").ljust(9, "0"))
+
+
+def _year_first(text: str) -> str:
+    if " @ " in text and re.fullmatch(_KIBANA_TIME, text) and text[:3] in MONTHS:
+        name, day, year, _, clock = text.replace(",", "").split()
+        return f"{year}-{MONTHS.index(name) + 1:02}-{day}T{clock}"
+    if text.endswith("M") and re.fullmatch(_AZURE_TIME, text):
+        month, day, year, hour, minute, second, half = re.split(r"[/:]|,? ", text)
+        hours = int(hour) % 12 + (12 if half == "PM" else 0)
+        return f"{year}-{int(month):02}-{day}T{hours:02}:{minute}:{second}"
+    return text
