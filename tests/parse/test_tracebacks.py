@@ -40,10 +40,12 @@ writers = st.tuples(
 
 
 def incidents_of(lines):
-    parser = LogParser("-", lambda run: None, live=True)
+    """Of every run, since front ends that write at once are servers of their own."""
+    ended = []
+    parser = LogParser("-", ended.append, live=True)
     parser.feed(lines, 1)
     parser.finish()
-    return parser.current_runs()[0].all_incidents()
+    return [incident for run in ended + parser.current_runs() for incident in run.all_incidents()]
 
 
 @settings(max_examples=120)
@@ -71,6 +73,14 @@ def test_any_interleaving_parses_back_into_the_originals(processes, random):
         for incident in incidents_of(lines)
     }
     assert parsed == {pid: chain for pid, (_, _, chain) in enumerate(processes, 100)}
+
+
+@pytest.mark.parametrize("child", PREFIXES[1:])
+def test_a_second_server_does_not_cut_a_childs_traceback_in_two(child):
+    head, *rest = (child.format(7) + line for line in traceback(NO_CACHE, "load").splitlines())
+    first, *others = (record(f"APIServer pid={5 + n % 2}", f"Step {n}").rstrip() for n in range(4))
+    [incident] = incidents_of([first, head, *others[:2], *rest, others[2]])
+    assert (len(incident.links[0].frame_lines), incident.links[0].type) == (2, "ValueError")
 
 
 def test_a_renamed_worker_stays_one_process():

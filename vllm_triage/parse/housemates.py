@@ -121,11 +121,13 @@ class Housemates:
         if run.launch.logged_arguments is not None:
             front_end.read_arguments(run.launch.logged_arguments)
         server = self._server_of[front_end] = Server(front_end)
-        # Without its start, the children so far may as well be the other server's.
-        for process in run.processes.values() if run.openings else ():
-            if process.pid and not process.identity.is_sole_front_end:
-                key = (process.host, process.pid if writer == pid else writer, process.pid)
-                server.children.append(child := self._meet(process.name, key, at))
+        # Without its start, the children so far may as well be the other server's. One that is
+        # inside a traceback stays all the same, or the traceback would be cut in two.
+        staying = run.processes.values() if run.openings else (p for p, _ in stream.open.by_slot)
+        for author in stream.speakers.first_authors({*staying}):
+            key = (author.host, author.pid if writer == pid else writer, author.pid)
+            if key not in self._voices and not identify(author.name).is_sole_front_end:
+                server.children.append(child := self._meet(author.name, key, at))
                 self._server_of[child] = server
         return server
 

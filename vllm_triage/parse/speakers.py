@@ -1,11 +1,13 @@
 """Which process wrote a line, also where the prefixes of several have collided."""
 
+from collections.abc import Container
+
 from vllm_triage import facts, limits
 from vllm_triage.parse import progress
 from vllm_triage.parse.incidents import OpenIncidents, Slot
 from vllm_triage.parse.roles import UNPREFIXED, identify
 from vllm_triage.parse.types import ParsedProcess, ParsedRun
-from vllm_triage.read.header import authors
+from vllm_triage.read.header import Author, authors
 
 # A line's prefixes, torch's rank label and the host.
 Label = tuple[str, str | None, str | None]
@@ -48,6 +50,12 @@ class Speakers:
         if not self.owed and len(self._known) < 4 * limits.PROCESSES:
             self._known[label] = process
         return process
+
+    def first_authors(self, processes: Container[ParsedProcess]) -> list[Author]:
+        """Whose prefix the lines of these begin with, which may be a parent's."""
+        labels = (label for label, process in self._known.items() if process in processes)
+        firsts = ((authors(prefixes)[0], host) for prefixes, _, host in labels if prefixes)
+        return [first._replace(host=first.host or host) for first, host in firsts]
 
     def raiser(self, slot: Slot, stamp: str | None, opened: OpenIncidents) -> ParsedProcess:
         """Where its prefix is in doubt, an exception is of the traceback that began first."""

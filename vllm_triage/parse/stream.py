@@ -89,7 +89,7 @@ class Stream:
         self.open = OpenIncidents(shared.fast_lines, self._file)
         # The same as `runs.current`, one look-up closer for the lines of a flood.
         self.run = self.runs.current
-        self._speakers = Speakers(self.run)
+        self.speakers = Speakers(self.run)
         # Each process's latest record: its location and time, and its first line with its number.
         self._headings: dict[ParsedProcess, tuple[str | None, str, int]] = {}
         # The run's time stamp before the latest record, and whether it was vLLM's by then.
@@ -103,13 +103,13 @@ class Stream:
         body = start.string[start.end() :]
         self.run.last_line = number
         label = (prefixes, rank, host)
-        process = self._speakers.known(label) or self._meet(label, number)
+        process = self.speakers.known(label) or self._meet(label, number)
         if (
             level == "ERROR"
-            and (self._speakers.owed or not prefixes)
+            and (self.speakers.owed or not prefixes)
             and _LONE_EXCEPTION.match(body)
         ):
-            process = self._speakers.raiser((process, location), stamp, self.open)
+            process = self.speakers.raiser((process, location), stamp, self.open)
         if self.open.exit_slot and not start.end():
             if continues_an_exit(body):
                 process, location = self.open.exit_slot
@@ -165,7 +165,7 @@ class Stream:
 
     def _enter_current_run(self) -> None:
         self.run = self.runs.current
-        self._speakers = Speakers(self.run)
+        self.speakers = Speakers(self.run)
         self._headings.clear()
 
     def _in_this_run(self, process: ParsedProcess, number: int) -> ParsedProcess:
@@ -186,7 +186,7 @@ class Stream:
                 self.open.close_messages(restarts.may_end_a_run)
                 if restarts.is_next_server(self.run, name, host):
                     self._begin_run(number)
-        return self._speakers.meet(label, number)
+        return self.speakers.meet(label, number)
 
     def _continue(self, slot: Slot, raw: str, body: str, stamp: str | None, number: int) -> bool:
         """Offer the line to the incident that its process has open."""
