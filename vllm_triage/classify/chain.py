@@ -36,6 +36,8 @@ _STICKY = (
     r"|unspecified launch failure|uncorrectable (?:ECC|NVLink)"
 )
 _WAITED_FOR_WORKER = r"RPC call to \w+ timed out|RayChannelTimeoutError|[Ww]atchdog (?:caught|got)"
+# The arguments of `sys.exit` that mean success, or pass a signal's number on.
+_CODES_OF_A_STOP = ("", "0", "None", "2", "15", "130", "143")
 # torch aborts with this, and the reason is in the `what()` below it.
 _BARE_ABORT = r"terminate called after throwing an instance of 'c10::\w+'$"
 _SIGNALS_IN_TEXT = (
@@ -136,7 +138,18 @@ class Chain:
         ending, subject = self.incident.ending, self.subjects.get(self.telling)
         if ending and ending.reason in REQUESTED:
             return tables.kinds()["interruption"]
+        if self._exits_by_itself:
+            return tables.kinds()["unknown"]
         return (subject and subject.kind) or tables.kinds()["unknown"]
+
+    @property
+    def _exits_by_itself(self) -> bool:
+        """Code in the server called `sys.exit` with an error, and not on a signal."""
+        link, frames = self.incident.links[self.telling], self.origin.frames[self.telling]
+        if not (self.origin.broke_event_loop and link.type == "SystemExit"):
+            return False
+        is_handlers = any("sig" in frame.function for frame in frames[-1:])
+        return not is_handlers and "".join(link.message_lines).strip() not in _CODES_OF_A_STOP
 
     @cached_property
     def harmless_match(self) -> Matched | None:
@@ -175,6 +188,8 @@ class Chain:
 
     def _says_little(self, index: int, *, wrapped: bool) -> bool:
         """What is half built or half dead often fails again as it is taken down."""
+        if index == 0 and self.origin.broke_event_loop:
+            return False
         is_plumbing = _is_plumbing(self.incident.links[index], wrapped=wrapped)
         kind = self.subjects[index].kind
         is_lasting = kind is not None and kind.name == "device-error"

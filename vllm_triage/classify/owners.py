@@ -27,7 +27,7 @@ def owner_of(incident: Incident, origin: Origin, part: ParsedRun) -> Owner:
     if by_name:
         # A forked child bears its parent's name until it has one of its own.
         return by_frames if by_frames in ("engine", "worker") and by_name != "worker" else by_name
-    if incident.ending or incident.form == "exit":
+    if incident.ending or incident.form == "exit" or (origin.broke_event_loop and part.is_server):
         return "front-end"
     if origin.program == "vllm":
         return by_frames or ("engine" if origin.reach == "loop" else "vllm")

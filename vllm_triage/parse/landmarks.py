@@ -198,6 +198,13 @@ def watches_servers(frames: Sequence[Frame]) -> bool:
     return bool(_present([Landmark("wait_for_completion_or_failure")], frames))
 
 
+def left_an_event_loop(first: Sequence[Frame], last: Sequence[Frame]) -> bool:
+    """For two links. asyncio then cancels every task, and uvicorn logs that of the app's lifespan."""
+    runner = Landmark("run run_until_complete", r"(?:uvloop|asyncio)/\w+\.py")
+    lifespan = Landmark("lifespan", r"starlette/")
+    return bool(_present([runner], first[:1]) and _present([lifespan], last[:1]))
+
+
 def ends_at_engines_client(frames: Sequence[Frame]) -> bool:
     """An error that engine V0 sends from its own process is raised anew there, without frames."""
     return bool(_present([_AWAITS_THE_ENGINE], frames[-1:]))

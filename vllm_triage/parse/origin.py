@@ -13,6 +13,7 @@ from vllm_triage.parse.landmarks import (
     is_scripts_helper,
     is_shrugged_off,
     is_side_work,
+    left_an_event_loop,
     only_observes,
     read_landmarks,
     runs_model,
@@ -195,10 +196,11 @@ def _read(incident: Incident) -> Origin:
     has_gap = any(link.has_gap for link in incident.links)
     role = marks.role or (heading and heading.role) or ("front-end" if from_top else place.role)
     reached = _reach_of(incident, heading, stack, marks._replace(reach=reach), program, is_uncaught)
+    broke_loop = len(frames) > 1 and left_an_event_loop(frames[-2], frames[-1])
     return Origin(
         frames,
         program,
-        "warning" if is_shrugged else reached,
+        "warning" if is_shrugged else "process" if broke_loop else reached,
         role,
         phase,
         phase_is_guess=is_guess,
@@ -213,6 +215,7 @@ def _read(incident: Incident) -> Origin:
         caught_aside=(caught_aside and reach == "logged" and heading is None)
         or bool(heading and heading.reach == "background" and only_observes(stack)),
         runs_model=runs_model(stack),
+        broke_event_loop=broke_loop,
     )
 
 

@@ -167,6 +167,8 @@ class Origin(NamedTuple):
     caught_aside: bool = False
     # The frames lead through the model, its runner or the scheduler.
     runs_model: bool = False
+    # It ended a server's event loop, and what follows looks like a stop that was asked for.
+    broke_event_loop: bool = False
 
     @property
     def ends_a_launch(self) -> bool:
