@@ -1,6 +1,7 @@
 import pytest
 
 from tests.logs import API, ENGINE, OOM, failed_start, last_run, logged, record, start, traceback
+from vllm_triage import analyze_text
 
 QUIET = record(None, "Casting torch.bfloat16 to torch.float16.", "WARNING")
 LOADED = record(ENGINE, "init engine (profile, create kv cache, warmup model) took 9 s")
@@ -99,6 +100,20 @@ BATCH_RUNNER = record(None, "vLLM batch processing API version 0.18.0") + record
 def test_the_batch_runner_is_ready_without_an_http_server(sign):
     assert last_run(BATCH_RUNNER + LOADED).outcome == "incomplete"
     assert last_run(BATCH_RUNNER + LOADED + sign).outcome == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("rest", "outcome"),
+    [
+        ("", "incomplete"),
+        ("Killed\n", "startup_failure"),
+        (record(ENGINE, "Initializing a V1 LLM engine (v0.35.0) with config: model='m'"), "incomplete"),
+    ],
+)  # fmt: skip
+def test_the_batch_runner_may_read_its_input_before_it_has_an_engine(rest, outcome):
+    reads = "Reading batch from a...\nThe following fields were present in the request but ignored"
+    report = analyze_text(BATCH_RUNNER + record(None, reads) + rest)
+    assert [run.outcome for run in report.runs] == [outcome]
 
 
 def test_the_batch_runner_is_not_given_a_servers_command():

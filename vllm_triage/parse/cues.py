@@ -55,7 +55,7 @@ CUES = (
     Cue("vLLM server version", rf"version {_VERSION}(?:, serving model (?P<model>\S+))?", "config", "banner", True, True),
     Cue("vLLM gRPC server version", f"version {_VERSION}", "config", "banner", True, True),
     Cue("starting managed Python headless", "^starting", "config", "banner", True, True),
-    Cue("vLLM batch processing API version", f"version {_VERSION}", "config", "banner", vllm=True),
+    Cue("vLLM batch processing API version", f"version {_VERSION}(?P<batch_runner>)", "config", "banner", vllm=True),
     # The logo's block characters come out in many encodings, so they are not spelled here.
     Cue(" version ", rf"^[^A-Za-z]{{6,}}(?:[^\x00-\x7f]|\?| ) *version {_VERSION}$", "config", "banner", True, rarer_literal="  version "),
     _startup(" model ", r"^[^A-Za-z]{6,}(?:[^\x00-\x7f]|\?| ) *model +(?P<model>\S+)$"),

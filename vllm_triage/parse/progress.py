@@ -194,7 +194,7 @@ def _shows_ready(run: ParsedRun, cue: Cue, process: ParsedProcess) -> bool:
     if cue.mark == "trained":
         return _is_told_by_trainer(run)
     if cue.mark == "in-use":
-        return run.is_vllm and not run.ended
+        return run.is_vllm and not (run.ended or _checks_its_batch(run))
     if cue.mark in _STOPS:
         # The tail of a log: what shuts down in good order was up. Rust's front end logs a
         # signal at any time.
@@ -202,6 +202,11 @@ def _shows_ready(run: ParsedRun, cue: Cue, process: ParsedProcess) -> bool:
     # Workers without an engine log nothing after their graphs.
     has_captured = facts.WORKERS_ONLY in run.facts and facts.GRAPHS_CAPTURED in run.facts
     return cue.mark in ("ready", "batch") or has_captured
+
+
+def _checks_its_batch(run: ParsedRun) -> bool:
+    """From 0.33, `vllm run-batch` reads and checks its requests before it builds the engine."""
+    return facts.BATCH_RUNNER in run.facts and run.phase == "config"
 
 
 def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Milestone) -> None:
