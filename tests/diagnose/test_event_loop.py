@@ -20,7 +20,7 @@ def out_of_the_loop(error, function="renew", above=""):
     return f"ERROR:    {above}{first}{DURING}{CANCELLED}\n"
 
 
-@pytest.mark.parametrize("stop", [STOP, ""], ids=["logged-stop", "stderr-alone"])
+@pytest.mark.parametrize("stop", [STOP, ""], ids=["logged-stop", "no-logged-stop"])
 @pytest.mark.parametrize(
     "error",
     [

@@ -138,15 +138,15 @@ class Chain:
         ending, subject = self.incident.ending, self.subjects.get(self.telling)
         if ending and ending.reason in REQUESTED:
             return tables.kinds()["interruption"]
-        if self._exits_by_itself:
+        if self.origin.broke_event_loop and self._exits_by_itself:
             return tables.kinds()["unknown"]
         return (subject and subject.kind) or tables.kinds()["unknown"]
 
     @property
     def _exits_by_itself(self) -> bool:
-        """Code in the server called `sys.exit` with an error, and not on a signal."""
+        """Some code called `sys.exit` with an error, and not on a signal."""
         link, frames = self.incident.links[self.telling], self.origin.frames[self.telling]
-        if not (self.origin.broke_event_loop and link.type == "SystemExit"):
+        if link.type != "SystemExit":
             return False
         is_handlers = any("sig" in frame.function for frame in frames[-1:])
         return not is_handlers and "".join(link.message_lines).strip() not in _CODES_OF_A_STOP

@@ -195,12 +195,18 @@ def _read(incident: Incident) -> Origin:
     is_uncaught = from_top or _is_from_excepthook(incident)
     has_gap = any(link.has_gap for link in incident.links)
     role = marks.role or (heading and heading.role) or ("front-end" if from_top else place.role)
-    reached = _reach_of(incident, heading, stack, marks._replace(reach=reach), program, is_uncaught)
     broke_loop = len(frames) > 1 and left_an_event_loop(frames[-2], frames[-1])
+    if is_shrugged:
+        reached: Reach = "warning"
+    elif broke_loop:
+        reached = "process"
+    else:
+        by_frames = marks._replace(reach=reach)
+        reached = _reach_of(incident, heading, stack, by_frames, program, is_uncaught)
     return Origin(
         frames,
         program,
-        "warning" if is_shrugged else "process" if broke_loop else reached,
+        reached,
         role,
         phase,
         phase_is_guess=is_guess,

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from vllm_triage import limits
+from vllm_triage.repair.direction import Votes
 from vllm_triage.repair.json_records import TEXT_KEYS, TIME_KEYS, JsonObject
 from vllm_triage.repair.replicas import repeatable
 from vllm_triage.repair.times import CSV_ROW_HEAD, instant
@@ -27,11 +28,11 @@ class CsvTable:
         # The line of the first row that `csv` refused for its length.
         self.long_row = 0
         self._latest: int | None = None
-        self._went_forward = self._went_back = False
+        self._steps = Votes()
 
     @property
     def is_unordered(self) -> bool:
-        return self._went_forward and self._went_back
+        return self._steps.on > 0 and self._steps.back > 0
 
     @classmethod
     def under(cls, header: str) -> "CsvTable | None":
@@ -83,18 +84,14 @@ class CsvTable:
         is_row = now or any(re.fullmatch(r"\d[\d/.,:+ EAPM-]{5,30}", time) for time in times)
         if self._text_key not in row or not is_row:
             return None
-        self._step_to(now)
+        if now:
+            self._steps.count(self._latest, now)
+            self._latest = now
         try:
             row["labels"] = json.loads(str(row.get("labels", "null")))
         except (ValueError, RecursionError):
             del row["labels"]
         return row
-
-    def _step_to(self, now: int | None) -> None:
-        if now and self._latest:
-            self._went_forward |= now > self._latest
-            self._went_back |= now < self._latest
-        self._latest = now or self._latest
 
 
 def _cells(text: str, delimiter: str) -> list[str]:

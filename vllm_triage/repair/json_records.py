@@ -80,7 +80,7 @@ def read_record(own: JsonObject) -> ExportedLine | None:
     if message is None or {"code", "type", "param"} <= fields.keys():
         return None
     if key == "_raw":
-        fields = {**splunk.names_of(fields), **fields}
+        fields = {**splunk.names_of(message, fields.get("source")), **fields}
     # OpenTelemetry's 0 stands for an unknown time.
     time = next((time for time in map(fields.get, TIME_KEYS) if time and time != "0"), None)
     # An application may log its host or service on some lines only, and is still one replica.

@@ -13,14 +13,9 @@ _DOCKERS_TAG = r'","source":"std(?:out|err)","tag":"(?P<container>[^"]{1,200})"'
 _LONGEST_SOURCE = 1_000
 
 
-def names_of(event: Mapping[str, object]) -> Mapping[str, str]:
+def names_of(raw: str, source: object) -> Mapping[str, str]:
     """Under the fields in which other stores give them."""
-    raw, source = event.get("_raw"), event.get("source")
-    if (
-        isinstance(raw, str)
-        and raw.startswith('{"line":')
-        and (tag := re.search(_DOCKERS_TAG, raw))
-    ):
+    if raw.startswith('{"line":') and (tag := re.search(_DOCKERS_TAG, raw)):
         return tag.groupdict()
     if not isinstance(source, str) or len(source) > _LONGEST_SOURCE:
         return {}
