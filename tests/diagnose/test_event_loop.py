@@ -43,14 +43,32 @@ def test_the_stop_that_follows_is_no_excuse(error, stop):
         out_of_the_loop("SystemExit") + STOP,
         out_of_the_loop("SystemExit: 0") + STOP,
         out_of_the_loop("SystemExit: 15") + STOP,
-        out_of_the_loop("SystemExit: 1", "on_sigterm") + STOP,
         STOP + out_of_the_loop("RuntimeError: Event loop stopped before Future completed."),
         f"ERROR:    {CANCELLED}\n{STOP}",
     ],
-    ids=["ctrl-c", "bare", "success", "signal", "handler", "after-a-stop", "only-cancelled"],
+    ids=["ctrl-c", "bare", "success", "signal", "after-a-stop", "only-cancelled"],
 )
 def test_a_stop_that_somebody_meant_is_no_crash(text):
     assert last_run(UP + text).outcome == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("function", "outcome"),
+    [
+        ("on_sigterm", "healthy"),
+        ("signal_handler", "healthy"),
+        ("_handle_sig", "healthy"),
+        ("sighandler", "healthy"),
+        ("onSIGINT", "healthy"),
+        ("handleSignals", "healthy"),
+        ("assign_slot", "runtime_crash"),
+        ("sign_request", "runtime_crash"),
+        ("check_signature", "runtime_crash"),
+        ("sigmoid", "runtime_crash"),
+    ],
+)
+def test_a_signal_handler_is_known_by_a_whole_word_of_its_name(function, outcome):
+    assert last_run(UP + out_of_the_loop("SystemExit: 1", function) + STOP).outcome == outcome
 
 
 def test_an_exit_that_follows_from_an_error_is_not_the_cause():

@@ -14,7 +14,7 @@ from vllm_triage.library.situation import Situation
 from vllm_triage.model import Owner, Phase
 from vllm_triage.parse.endings import REQUESTED
 from vllm_triage.parse.landmarks import read_landmarks, tears_down
-from vllm_triage.parse.signals import signal_of
+from vllm_triage.parse.signals import names_a_signal, signal_of
 from vllm_triage.parse.types import Incident, Link, NotedLine, Origin, ParsedRun
 from vllm_triage.read.cleaning import straight_quotes
 
@@ -148,7 +148,7 @@ class Chain:
         link, frames = self.incident.links[self.telling], self.origin.frames[self.telling]
         if link.type != "SystemExit":
             return False
-        is_handlers = any("sig" in frame.function for frame in frames[-1:])
+        is_handlers = any(names_a_signal(frame.function) for frame in frames[-1:])
         return not is_handlers and "".join(link.message_lines).strip() not in _CODES_OF_A_STOP
 
     @cached_property

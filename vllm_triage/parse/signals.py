@@ -1,5 +1,7 @@
 """Signals by number, and by what shells call them."""
 
+import re
+
 # Linux's numbers, whatever system reads the log.
 _BY_NUMBER = {
     1: "SIGHUP", 2: "SIGINT", 3: "SIGQUIT", 4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS",
@@ -56,6 +58,14 @@ _IN_ZSH = {
     "SIGUSR2": "user-defined signal 2",
 }
 
+_WORDS_FOR_SIGNALS = {
+    "sig",
+    "signal",
+    "signals",
+    "sighandler",
+    *map(str.lower, _BY_NUMBER.values()),
+}
+
 
 def _by_word(names: dict[str, str]) -> dict[str, str]:
     return {word: signal for signal, words in names.items() for word in words.split("|")}
@@ -74,3 +84,9 @@ def signal_of(exit_code: int | None) -> str | None:
     if exit_code is None:
         return None
     return _BY_NUMBER.get(-exit_code if exit_code < 0 else exit_code - 128)
+
+
+def names_a_signal(identifier: str) -> bool:
+    """As `on_sigterm` and `handleSignal` do, but not `assign` or `sigmoid`."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", identifier)
+    return any(word.lower() in _WORDS_FOR_SIGNALS for word in words)
