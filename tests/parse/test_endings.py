@@ -91,6 +91,8 @@ DEATHS = [
     ("mpirun noticed that process rank 3 with PID 10 on node n1 exited on signal 9 (Killed).", "SIGKILL"),
     ("Your session crashed after using all available RAM", "oom-kill"),
     ("The kernel appears to have died. It will restart automatically.", None),
+    ("Kernel died while waiting for execute reply.", None),
+    ("[NbConvertApp] ERROR | Kernel died while waiting for execute reply.", None),
     ("The Kernel crashed while executing code in the current cell.", None),
     ("单击<a href='https://aka.ms/vscodeJupyterKernelCrash'>此处</a>了解详细信息。", None),
     ("Program terminated with signal SIGBUS, Bus error.", "SIGBUS"),

@@ -14,7 +14,7 @@ from vllm_triage.library.situation import Situation
 from vllm_triage.model import Owner, Phase
 from vllm_triage.parse.endings import REQUESTED
 from vllm_triage.parse.landmarks import read_landmarks, tears_down
-from vllm_triage.parse.signals import names_a_signal, signal_of
+from vllm_triage.parse.signals import names_a_signal, signal_in, signal_of
 from vllm_triage.parse.types import Incident, Link, NotedLine, Origin, ParsedRun
 from vllm_triage.read.cleaning import straight_quotes
 
@@ -40,13 +40,9 @@ _WAITED_FOR_WORKER = r"RPC call to \w+ timed out|RayChannelTimeoutError|[Ww]atch
 _CODES_OF_A_STOP = ("", "0", "None", "2", "15", "130", "143")
 # torch aborts with this, and the reason is in the `what()` below it.
 _BARE_ABORT = r"terminate called after throwing an instance of 'c10::\w+'$"
-_SIGNALS_IN_TEXT = (
+_INTERRUPTIONS = (
     (r"^KeyboardInterrupt: .*terminated|SIGTERM received|Signals\.SIGTERM", "SIGTERM"),
     (r"^KeyboardInterrupt", "SIGINT"),
-    (r"^Fatal Python error: Segmentation fault", "SIGSEGV"),
-    (r"^Fatal Python error: Illegal instruction", "SIGILL"),
-    (r"^Fatal Python error: Bus error", "SIGBUS"),
-    (r"^Fatal Python error: Aborted", "SIGABRT"),
 )
 
 
@@ -172,7 +168,9 @@ class Chain:
 
     @cached_property
     def child_signal(self) -> str | None:
-        """The signal in a notice such as "died unexpectedly (exit code: -9)"."""
+        """The signal in a notice such as "died unexpectedly (exit code: -9)", or a pool's."""
+        if self.kind.name == "child-killed" and not self.echoes:
+            return signal_in(self.subjects[self.telling].text)
         found = (re.search(_CHILD_EXIT, s.text[:1_000]) for s in self.subjects.values())
         return next((signal_of(int(code[1])) for code in found if code), None)
 
@@ -183,8 +181,8 @@ class Chain:
             return self.incident.ending.reason
         is_signal = self.incident.form == "native" or self.kind.name == "interruption"
         texts = [subject.text[:300] for subject in self.subjects.values() if is_signal]
-        found = (n for pattern, n in _SIGNALS_IN_TEXT if any(re.search(pattern, t) for t in texts))
-        return next(found, None)
+        found = (n for pattern, n in _INTERRUPTIONS if any(re.search(pattern, t) for t in texts))
+        return next(found, None) or next(filter(None, map(signal_in, texts)), None)
 
     def _says_little(self, index: int, *, wrapped: bool) -> bool:
         """What is half built or half dead often fails again as it is taken down."""

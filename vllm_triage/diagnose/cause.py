@@ -149,28 +149,37 @@ class CauseFinder:
         only_echoes = f"{_ONLY_ECHOES}, first {chain.echoes[chain.telling].signature.id}"
         # A front end that outlives its engine is often stopped by hand afterwards.
         is_cause = ended_by not in endings.REQUESTED or ended_by in endings.EXPLAINED
-        matched = self._match(
-            *(self._told if is_cause else ()),
+        by_ending = self._match(*self._told) if is_cause else None
+        matched = by_ending or self._match(
             _STOPPED_ALONE if root.part.engine_stopped_alone(root.incident) else None,
             signal and f"ended by {signal}",
             only_echoes,
         )
         # That the wait for a process ran out is all that the log knows of it.
         timeouts = [i for i, s in chain.subjects.items() if s.type.endswith("TimeoutError")]
-        message = "\n".join(dict.fromkeys(map(chain.text_of, (chain.telling, *timeouts))))
+        texts = [*map(chain.text_of, (chain.telling, *timeouts))]
+        if by_ending and self._ending.text:
+            # The echo does not show what the headline says.
+            texts.append(self._ending.text)
+        message = "\n".join(dict.fromkeys(texts))
         return Evidence(message, root.incident.links[chain.telling].line, matched, chain.telling)
 
     def _from_error(self, root: Failure) -> Evidence:
         index, matched = category.best_match(root, self._situation)
         ended_by, own = self._verdict.ended_by, root.chain.ended_by
         is_kill = root.record.is_interruption or own in ("SIGKILL", "oom-kill", "node-failure")
+        is_kill |= root.record.kind.name == "child-killed"
         if root.record.owner == "installer":
             matched = matched or self._match(_INSTALL_FAILED, owner="installer")
         elif ended_by in endings.EXPLAINED and is_kill:
             matched = (matched if own == ended_by else None) or self._match(*self._told) or matched
-        elif matched is None and root.incident.ending:
-            # The shell spoke another language.
+        elif matched is None and (root.incident.ending or own):
+            # A shell spoke another language, or a handler had words of its own.
             matched = self._match(f"ended by {own}")
+        elif matched is None and root.record.kind.name == "child-killed":
+            signal = root.chain.child_signal
+            is_fault = signal and signal not in endings.REQUESTED
+            matched = self._match(f"ended by {signal}" if is_fault else None, _ONLY_ECHOES)
         message, line = (
             category.quoted_message(root, index, matched),
             root.incident.links[index].line,

@@ -40,6 +40,8 @@ def is_later_part_of(before: ParsedRun, last: Sequence[ParsedRun]) -> bool:
     if len(last) > 1 or before.container != last[0].container or before.openings:
         return False
     incidents, start = before.all_incidents(), last[0]
+    if before.precedes_its_start:
+        return True
     if _dies_unannounced(before):
         return False
     # The top of the next logo is filed with the run before it, so `has_records` cannot tell.

@@ -153,6 +153,8 @@ def root_of(standings: dict[Failure, Standing]) -> Failure:
     best = min(standings, key=lambda failure: STANDINGS.index(standings[failure]))
     if best.record.voice != "cause":
         return best
+    if dump := next((f for f in standings if _is_dump_of(best, f)), None):
+        return dump
     # The same failure may have been logged before it was raised.
     same = [
         f
@@ -163,6 +165,14 @@ def root_of(standings: dict[Failure, Standing]) -> Failure:
     # Ray raises a worker's error in the engine before it passes on the worker's own lines.
     raised = (f for f in same if f.record.owner == "worker" and best.chain.is_remote)
     return next(raised, same[0])
+
+
+def _is_dump_of(notice: Failure, dump: Failure) -> bool:
+    """Several handlers may tell of one signal, and only Python's says where it came."""
+    are_native = notice.incident.form == dump.incident.form == "native"
+    signal = notice.chain.ended_by
+    is_same = signal is not None and (signal, notice.process) == (dump.chain.ended_by, dump.process)
+    return are_native and is_same and notice.record.site is None and dump.record.site is not None
 
 
 def _is_stopped_by_parent(failure: Failure, later: Iterable[Failure]) -> bool:

@@ -13,11 +13,12 @@ from vllm_triage.model import Phase, logged_fields
 # closing: written as a program exits, however it came to. unreachable: a probe found no server.
 # gave-up: the launcher of several API servers has lost a child, and signals the others.
 # recovered: a fault-tolerant engine goes on after an error.
+# captured: pytest prints a test's output below its traceback.
 # driver: a program has begun to use Ray. spawned: a front end has started the process of engine V0.
 Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
-    "closing", "unreachable", "gave-up", "driver", "spawned", "recovered",
+    "closing", "unreachable", "gave-up", "driver", "spawned", "recovered", "captured",
 ]  # fmt: skip
 
 
@@ -51,6 +52,7 @@ CUES = (
     Cue("Started engine process with PID", mark="spawned", wakes=False),
     Cue("Started a local Ray instance", mark="driver"),
     Cue("Connected to Ray cluster", mark="driver"),
+    Cue("- Captured ", r"^-+ Captured (?:stdout|stderr|log) (?:call|setup) -", mark="captured", wakes=False),
     Cue("vLLM API server version", f"version {_VERSION}", "config", "banner", True, True),
     Cue("vLLM server version", rf"version {_VERSION}(?:, serving model (?P<model>\S+))?", "config", "banner", True, True),
     Cue("vLLM gRPC server version", f"version {_VERSION}", "config", "banner", True, True),

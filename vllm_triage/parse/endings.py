@@ -180,7 +180,7 @@ TELLINGS = (
     Telling("exit", ("failed (exitcode: ", "exits with return code"), r"(?:failed \(exitcode:|\] exits with return code =) (?P<code>\d{1,3})\b", of_job=True, runs_anything=True),
     Telling("exit", ("processes exited with non-zero",), r"^\w{1,10} detected that one or more processes exited with non-zero status", FAILED, of_job=True, runs_anything=True),
     Telling("exit", ("session crashed after",), r"^Your session crashed after using all available RAM", "oom-kill"),
-    Telling("exit", ("appears to have died", "Restarter: restarting", "Kernel crashed while", "vscodeJupyterKernelCrash"), r"^The kernel .{0,100}appears to have died|^The Kernel crashed while executing|aka\.ms/vscodeJupyterKernelCrash|KernelRestarter: restarting kernel", FAILED),
+    Telling("exit", ("appears to have died", "Restarter: restarting", "Kernel crashed while", "vscodeJupyterKernelCrash", "Kernel died while"), r"^The kernel .{0,100}appears to have died|^The Kernel crashed while executing|aka\.ms/vscodeJupyterKernelCrash|KernelRestarter: restarting kernel|(?:^|\| )Kernel died while waiting for execute reply", FAILED),
     Telling("exit", ("terminated with signal SIG",), r"^Program terminated with signal (?P<signal>SIG[A-Z12]+), "),
     Telling("exit", ("received signal SIG",), r'^(?:Program|Thread [\d.]+(?: ".{0,20}")?) received signal (?P<signal>SIG(?:SEGV|ABRT|BUS|ILL|FPE)), '),
     # Docker, Compose and Swarm, Cloud Run and ECS

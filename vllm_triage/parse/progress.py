@@ -227,6 +227,8 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
         run.alive_at = here.reached_at
     elif cue.mark == "recovered":
         run.served_at = here.reached_at
+    elif cue.mark == "captured":
+        run.precedes_its_start = True
     else:
         _mark_trouble(run, cue, text, here)
 

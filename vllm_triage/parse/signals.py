@@ -66,6 +66,13 @@ _WORDS_FOR_SIGNALS = {
     *map(str.lower, _BY_NUMBER.values()),
 }
 
+# Handlers and process pools give a signal by name, by number or in the C library's words.
+_IN_A_MESSAGE = (
+    r"(?:\*\*\* |Signals\.|with signal )(?P<name>SIG[A-Z]+\d?)\b"
+    r"|(?:Caught signal|prematurely: signal|\] Signal: [A-Za-z ]{3,30} \() ?(?P<number>\d{1,2})\b"
+    r"|(?:^Fatal Python error|killed by signal): (?P<words>[A-Z][a-z -]{4,30})"
+)
+
 
 def _by_word(names: dict[str, str]) -> dict[str, str]:
     return {word: signal for signal, words in names.items() for word in words.split("|")}
@@ -84,6 +91,20 @@ def signal_of(exit_code: int | None) -> str | None:
     if exit_code is None:
         return None
     return _BY_NUMBER.get(-exit_code if exit_code < 0 else exit_code - 128)
+
+
+def signal_in(message: str) -> str | None:
+    """The signal that a message says its own process, or a child, has received."""
+    found = re.search(_IN_A_MESSAGE, message)
+    if found is None:
+        return None
+    if found["number"]:
+        return _BY_NUMBER.get(int(found["number"]))
+    if found["name"]:
+        return found["name"] if found["name"] in _BY_NUMBER.values() else None
+    # Newer Pythons write "Floating-point".
+    words = found["words"].replace("-", " ")
+    return next((signal for word, signal in BY_WORD.items() if words.startswith(word)), None)
 
 
 def names_a_signal(identifier: str) -> bool:

@@ -44,7 +44,7 @@ _FOREIGN_LINE = re.compile(
     r"|(?:\(\S+\) )?(?:\S+@\S+|\[\S+@[^\]]+\])[$#](?: |$)|\$ |Name: {2}|[\[{]$|JobID "
     r"|Loading safetensors|Collecting environment|\+-{10}|NAME +READY |CONTAINER ID "
     r"|\s*(?:\[end of output\]|[Nn]ote: This error originates|error: subprocess-exited|× |hint: )"
-    r"|Extension modules: |\[[IWEF] \w+\.cpp:\d"
+    r"|Extension modules: |\[[IWEF] (?:\w+\.cpp:\d|\d+[-:]\d\d)|Uncaught exception\. Entering"
     r"|\s*at \S+\.py:\d+ in \w+$|Set the environment variable HYDRA_FULL_ERROR|curl: \(\d"
     r'|[\d.]{7,15} - - \[[^\]]{1,40}\] "'
 )

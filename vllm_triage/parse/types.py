@@ -343,6 +343,8 @@ class ParsedRun:
     logs_rust_answers: bool = False
     # A script's last progress bar had not reached its end.
     mid_batch: bool = False
+    # pytest has told of an error, and goes on to print what the test wrote before it.
+    precedes_its_start: bool = False
     # The last error that it printed, with no traceback, while such a bar stood.
     batch_error: NotedLine | None = None
     # Which of "banner", "arguments" and "engine" have been logged; a second one opens a new run.
@@ -526,7 +528,8 @@ class ParsedRun:
 
     def engine_stopped_alone(self, death: Incident) -> bool:
         """A server that was signalled too says so, or stops before it misses its engine."""
-        is_whole = self.is_server and self.takes_requests and self.shows_start
+        is_at_work = self.takes_requests if self.is_server else self.mid_batch
+        is_whole = is_at_work and self.shows_start
         if not (is_whole and death.after_stop) or self.signalled_stop or self.launcher_gave_up:
             return False
         was_missed = self.http_stop is not None and death.logged_at < self.http_stop.reached_at

@@ -39,6 +39,8 @@ CLAUSES = {
         "the tensor [is|is not] the plain weight of a linear layer",
     "message ~ Floating.point exception|SIGFPE": "the process [died|did not die] of SIGFPE",
     "path ~ ^[\\w-]+/[\\w.-]+$": "the name [has|lacks] the form of a Hub repository's",
+    "stack ~ .": "the log shows [a|no] traceback",
+    "stack ~ vllm/": "the traceback [ends|does not end] near vLLM's code",
     "stack ~ vllm/[^\\n]*: assert [^\\n]*$": "the traceback [ends|does not end] at an assertion",
     "message ~ (?<![a-z])rope": "the error [is|is not] about RoPE",
     "message ~ ^\\w+Error(?:: (?:assert|raise) |:? *$)": "the error has [no|a] message",
