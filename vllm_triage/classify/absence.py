@@ -39,11 +39,11 @@ class Absence(NamedTuple):
 
 
 def lacks_engines_stop(parts: Sequence[ParsedRun], release: Release) -> bool:
-    """Its engine logged its start here, and would have logged a stop. Ray may drop last lines."""
+    """Its engine logged its start here, and would have logged a stop."""
     if not release.known or release.number < _OLDEST_WITH_ENGINES_STOP:
         return False
     is_heard = any("engine" in part.openings for part in parts)
-    return is_heard and not any(part.stop or part.runs_under_ray for part in parts)
+    return is_heard and not any(part.stop for part in parts)
 
 
 def absence_of(
@@ -61,6 +61,8 @@ def absence_of(
         return None
     if any(part.stop for part in parts):
         return next(_obituaries(parts, _tells_of_a_failed_stop), None)
+    # Ray may drop an actor's last lines, and its driver's go on.
+    lacks_stop &= not any(part.runs_under_ray for part in parts)
     exits = _exits(parts, was_ready=was_ready, lacks_stop=lacks_stop)
     told = _obituaries(parts, partial(_is_vllms_death, was_ready=was_ready))
     seen = (*_onlookers(failures, port), *_probes(parts, port), *exits, *told)

@@ -39,6 +39,7 @@ class Stops:
         self.was_asked = bool(
             self._stops or ended_by(ending) in REQUESTED or any(p.signalled_stop for p in parts)
         )
+        self._was_ended = self.was_asked or any(failure.ends_script for failure in failures)
 
     def mark(self) -> None:
         """Set the moment of each failure that is part of a stop."""
@@ -60,6 +61,14 @@ class Stops:
         is_known = any(part.batch_done_at or part.shows_start for part in parts)
         was_busy = any(part.mid_batch for part in parts) or self._ended_in_a_call
         return self.is_script and is_known and not was_busy
+
+    def _was_done_with_its_engine(self, notice: Failure) -> bool:
+        """A trainer's bar knows better than vLLM's own, unless something else ended the trainer."""
+        told = [part.has_steps_left for part in self._parts if part.has_steps_left is not None]
+        went_on = notice.part.alive_at > notice.incident.logged_at
+        if told and not (went_on or self._was_ended):
+            return not any(told)
+        return self.script_finished and not self._was_cut_off
 
     def _is_stop(self, failure: Failure) -> bool:
         """An interruption of vLLM itself, not of a client or helper that shares its log."""
@@ -93,9 +102,9 @@ class Stops:
             return False
         # When a script returns, its engine goes away, and several releases log that as a death.
         is_child_gone = incident.form == "notice" and record.tells_of_death and self.is_script
-        has_returned = self.script_finished and not self._was_cut_off
         # One that waits for a dead engine hangs until it is stopped, which excuses nothing.
-        if is_child_gone and (has_returned or (self._stops and chain.child_signal)):
+        was_stopped = self._stops and chain.child_signal
+        if is_child_gone and (was_stopped or self._was_done_with_its_engine(failure)):
             return any(words in chain.text_of(0) for words in (" died", "exited unexp"))
         stops = [part.signalled_stop.stamp for part in self._parts if part.signalled_stop]
         stops += [stop.incident.stamp for stop in self._stops if _has_own_stamp(stop)]

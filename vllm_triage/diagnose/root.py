@@ -31,6 +31,8 @@ class Claim(NamedTuple):
     is_native: bool
     # SIGTERM from its parent, which stops its children before it tells of its own error.
     is_stopped_by_parent: bool
+    # Ray has passed on an error of vLLM's own, which may come after what it caused.
+    beside_an_actors_error: bool
 
     @property
     def is_own_error(self) -> bool:
@@ -58,7 +60,8 @@ class Claim(NamedTuple):
     @property
     def is_onlookers(self) -> bool:
         """A script that waits for a server, or outlives its engine, only reports the outcome."""
-        return self.record.owner == "script" and (self.record.in_server or self.after_notice)
+        is_outside = self.record.in_server or self.after_notice or self.beside_an_actors_error
+        return self.record.owner == "script" and is_outside
 
 
 Standing = Rule[Claim, None]
@@ -128,6 +131,7 @@ def standings_of(fatal: Sequence[Failure]) -> dict[Failure, Standing]:
     standings, after_a_cause = {}, False
     # Ray passes a worker's error on only after the engine has given up waiting for it.
     after_a_worker = any(f.process.is_forwarded and _is_a_workers_own(f.record) for f in fatal)
+    has_actors_error = any(f.process.is_forwarded and _is_vllms_end(f.record) for f in fatal)
     for index, failure in enumerate(fatal):
         record = failure.record
         claim = Claim(
@@ -141,6 +145,7 @@ def standings_of(fatal: Sequence[Failure]) -> dict[Failure, Standing]:
             or (after_a_worker and failure.chain.is_deadline),
             is_native=failure.incident.form == "native",
             is_stopped_by_parent=_is_stopped_by_parent(failure, islice(fatal, index + 1, None)),
+            beside_an_actors_error=has_actors_error and not failure.process.is_forwarded,
         )
         standings[failure] = first_that_holds(STANDINGS, claim)
         is_cause = record.voice == "cause" and not (record.is_interruption or record.is_side_work)
@@ -185,6 +190,10 @@ def _is_stopped_by_parent(failure: Failure, later: Iterable[Failure]) -> bool:
 
 def _is_a_workers_own(record: Record) -> bool:
     return record.owner == "worker" and _has_own_reason(record)
+
+
+def _is_vllms_end(record: Record) -> bool:
+    return record.is_vllms and record.is_final and _has_own_reason(record)
 
 
 def _has_own_reason(record: Record) -> bool:

@@ -13,12 +13,13 @@ from vllm_triage.model import Phase, logged_fields
 # closing: written as a program exits, however it came to. unreachable: a probe found no server.
 # gave-up: the launcher of several API servers has lost a child, and signals the others.
 # recovered: a fault-tolerant engine goes on after an error.
+# training: a trainer's bar, which says how many steps are left.
 # captured: pytest prints a test's output below its traceback.
 # driver: a program has begun to use Ray. spawned: a front end has started the process of engine V0.
 Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
-    "closing", "unreachable", "gave-up", "driver", "spawned", "recovered", "captured",
+    "closing", "unreachable", "gave-up", "driver", "spawned", "recovered", "captured", "training",
 ]  # fmt: skip
 
 
@@ -145,6 +146,7 @@ CUES = (
     Cue("{'loss': ", r"'(?:rewards?|completions?)[/_']", mark="trained"),
     Cue("step:", r"^step:\d+ - \w+[/-]", mark="trained"),
     Cue("Training Progress: ", r"Progress: +\d+%\|.*\| [1-9]\d*/", mark="trained"),
+    Cue("Training Progress: ", mark="training"),
     # Before 0.11 an idle worker logs this too, with "second".
     Cue("No available shared memory broadcast", r"found in \d+ seconds", mark="hang"),
     Cue("hutting down FastAPI HTTP server", mark="signalled"),

@@ -24,6 +24,7 @@ _RAY_DELAY_SECONDS = 20
 _HANG_GAP_SECONDS = 130
 _LONGEST_IMPORT_SECONDS = 120
 _CONFIGURATION_CHARS = 20_000
+_BAR_COUNT = r"\| *(\d{1,12}/\d{1,12}) \["
 
 FoundCue = tuple[Cue, dict[str, str]]
 # A flood is a start-up with too many lines to parse each.
@@ -227,6 +228,8 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
         run.alive_at = here.reached_at
     elif cue.mark == "recovered":
         run.served_at = here.reached_at
+    elif cue.mark == "training":
+        _note_steps(run, text)
     elif cue.mark == "captured":
         run.precedes_its_start = True
     else:
@@ -274,11 +277,18 @@ def _note_since_work(run: ParsedRun, lines: Streak, text: str, here: Milestone) 
 
 def _note_bar(run: ParsedRun, text: str, here: Milestone) -> None:
     """A bar is drawn again after the error that ends its loop, so only moving shows life."""
-    found = re.search(r"\| *(\d{1,12}/\d{1,12}) \[", text[:1_000])
+    found = re.search(_BAR_COUNT, text[:1_000])
     count = found[1] if found else None
     if count is None or count != run.last_bar_count:
         run.alive_at = max(run.alive_at, run.last_bar_at)
     run.last_bar_at, run.last_bar_line, run.last_bar_count = here.reached_at, here.line, count
+
+
+def _note_steps(run: ParsedRun, text: str) -> None:
+    """A trainer may return before it counts its last step."""
+    if counts := re.findall(_BAR_COUNT, text[-1_000:]):
+        done, total = map(int, counts[-1].split("/"))
+        run.has_steps_left = done == 0 or total - done > 1
 
 
 def milestone(run: ParsedRun, number: int) -> Milestone:

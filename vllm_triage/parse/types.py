@@ -343,6 +343,8 @@ class ParsedRun:
     logs_rust_answers: bool = False
     # A script's last progress bar had not reached its end.
     mid_batch: bool = False
+    # By a trainer's bar. None without one.
+    has_steps_left: bool | None = None
     # pytest has told of an error, and goes on to print what the test wrote before it.
     precedes_its_start: bool = False
     # The last error that it printed, with no traceback, while such a bar stood.

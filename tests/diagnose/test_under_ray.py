@@ -1,0 +1,53 @@
+"""vLLM inside the actors of a script or a trainer that uses Ray."""
+
+import pytest
+
+from tests.diagnose.test_signs_of_life import CANCELLED, ENGINE_GONE, MAIN
+from tests.logs import ENGINE, NO_CACHE, OFFLINE, cause, last_run, raw, record, stack
+
+ACTOR = "Rollout pid=50"
+LOST = raw(ACTOR, ENGINE_GONE)
+UP = raw(ACTOR, OFFLINE)
+UP_AT_LEVEL_WARNING = raw(ACTOR, record(None, "Odd.", "WARNING"))
+GAVE_UP = "RuntimeError: Deploying application default failed: Failed to update the deployments"
+
+
+def trained(done):
+    bar = f"Training Progress: {done:3}%|##| {done}/100 [10:00<1:00:00, 60s/it]"
+    return raw("TaskRunner pid=9", f"step:{done} - actor/loss:0.1\n{bar}")
+
+
+@pytest.mark.parametrize(
+    ("stop", "outcome"),
+    [("", "runtime_crash"), (record(ENGINE, "Shutdown initiated (timeout=0)"), "healthy")],
+)
+def test_an_engines_stop_would_stand_above_its_actors_notice(stop, outcome):
+    text = raw(ACTOR, OFFLINE.replace("v0.11.0", "v0.20.0") + stop) + LOST
+    assert last_run(text).outcome == outcome
+
+
+@pytest.mark.parametrize("up", [UP, UP_AT_LEVEL_WARNING], ids=["info", "warning"])
+@pytest.mark.parametrize(
+    ("done", "outcome"), [(12, "runtime_crash"), (99, "healthy"), (100, "healthy")]
+)
+def test_a_trainer_with_steps_left_has_not_let_its_engine_go(up, done, outcome):
+    assert last_run(up + trained(1) + trained(done) + LOST).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    "end",
+    [LOST + trained(13), stack("KeyError: 'reward'", MAIN) + LOST, CANCELLED + LOST],
+    ids=["went-on", "own-bug", "cancelled"],
+)
+def test_a_trainer_may_lose_an_engine_for_reasons_of_its_own(end):
+    assert last_run(UP + trained(12) + end).outcome == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("actors_error", "root"),
+    [(NO_CACHE, NO_CACHE), ("RuntimeError: [pair.cc:534] Connection closed by peer", GAVE_UP)],
+)
+def test_an_actors_error_that_ray_passes_on_late_beats_the_drivers(actors_error, root):
+    loading = raw(ACTOR, OFFLINE.splitlines()[0])
+    late = raw(ACTOR, stack(actors_error, MAIN, "vllm/entrypoints/llm.py __init__"))
+    assert cause(loading + stack(GAVE_UP, MAIN, "ray/serve/api.py run") + late).message == root
