@@ -3,9 +3,11 @@
 import pytest
 
 from tests.logs import (
+    ANSWERED,
     API,
     ENGINE,
     ENGINE_DEAD,
+    READY,
     SERVING,
     WRAPPER,
     cause,
@@ -102,3 +104,31 @@ def test_a_server_that_misses_its_signalled_engine_before_it_stops_was_not_signa
     missed, uvicorn = record(API, died, "ERROR"), raw(API, "INFO:     Shutting down")
     assert cause(SERVING + stopped + missed + uvicorn).signature == "engine-stopped-alone"
     assert last_run(SERVING + stopped + uvicorn + missed).outcome == "healthy"
+
+
+STREAM_LOST = record(
+    ANSWERED,
+    API,
+    "Error in completion stream generator.\n"
+    + stack(ENGINE_DEAD, "vllm/entrypoints/openai/serving_completion.py stream"),
+    "ERROR",
+    "10:00:30",
+)
+ENGINE_MISSED = record(API, "Engine core proc EngineCore died unexpectedly.", "ERROR", "10:00:30")
+ENGINE_SIGNALLED = record(ENGINE, "[shutdown] EngineCore: trigger received signal=SIGTERM")
+
+
+@pytest.mark.parametrize(
+    ("version", "before", "outcome"),
+    [
+        ("0.11.0", ENGINE_MISSED + STREAM_LOST, "runtime_crash"),
+        ("0.11.0", ENGINE_MISSED, "healthy"),
+        ("0.20.0", ENGINE_MISSED + STREAM_LOST, "healthy"),
+        ("0.35.0", ENGINE_MISSED, "runtime_crash"),
+        ("0.35.0", ENGINE_SIGNALLED + ENGINE_MISSED + STREAM_LOST, "healthy"),
+    ],
+    ids=["requests-failed", "idle", "cannot-tell", "engine-unsignalled", "engine-signalled"],
+)
+def test_a_script_that_stops_its_server_at_once_does_not_hide_the_death(version, before, outcome):
+    stopped = record(API, "Shutting down FastAPI HTTP server.", time="10:00:30")
+    assert last_run(start(version=version) + READY + ANSWERED + before + stopped).outcome == outcome

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import FINISHED, GENERATE, ILLEGAL, MAIN, UNDER_WAY
+from tests.diagnose.test_signs_of_life import FINISHED, GENERATE, ILLEGAL, MAIN, UNDER_WAY, bar
 from tests.logs import (
     ANSWERED,
     ENGINE,
@@ -136,3 +136,33 @@ def test_a_script_that_misses_its_signalled_engine_was_not_signalled_itself():
 )
 def test_a_runners_next_line_is_no_part_of_the_message(line):
     assert cause(f"{UNDER_WAY}{stack(ILLEGAL, MAIN, GENERATE)}{line}\n").message == ILLEGAL
+
+
+STEP = ("/app/run.py work", GENERATE, "vllm/v1/engine/core.py step")
+BUILD = ("/app/run.py load", "vllm/entrypoints/llm.py __init__")
+WARNINGS = [
+    lambda text: f"2026-03-02 10:05:00,123 - app - WARNING - batch failed: {text}",
+    lambda text: record(None, text, "WARNING", "10:05:00", "run.py:9"),
+]
+
+
+@pytest.mark.parametrize("warning", WARNINGS, ids=["own-logger", "vllms-logger"])
+@pytest.mark.parametrize(
+    ("before", "frames", "after", "outcome"),
+    [
+        (FINISHED, STEP, "", "runtime_crash"),
+        (LOADING, BUILD, "", "startup_failure"),
+        (FINISHED, STEP, bar(0) + bar(100), "healthy"),
+        (FINISHED, STEP[:2], "", "healthy"),
+        (FINISHED, STEP[1:], "", "healthy"),
+    ],
+    ids=["step", "build", "worked-on", "outside-the-step", "vllm-caught-it"],
+)
+def test_a_broken_step_is_no_milder_for_an_apps_warning(warning, before, frames, after, outcome):
+    text = before + warning(stack("RuntimeError: odd shapes", *frames)) + after
+    assert last_run(text).outcome == outcome
+
+
+def test_gunicorns_guess_is_about_the_hosts_memory():
+    told = "[2026-03-02 10:05:01 +0000] [7] [ERROR] Worker (pid:12) was sent SIGKILL! Perhaps out of memory?"
+    assert cause(f"{FINISHED}{told}\n").signature == "ended-by-sigkill"

@@ -103,6 +103,7 @@ DEATHS = [
     ('time="2026-03-02T11:00:00Z" level=error msg="error waiting for container: unexpected EOF"', None),
     ("Memory limit of 32768 MiB exceeded with 32800 MiB used.", "oom-kill"),
     ("[2026-03-02 11:00:00 +0000] [7] [CRITICAL] WORKER TIMEOUT (pid:1)", "probe"),
+    ("[2026-03-02 11:00:00 +0000] [7] [ERROR] Worker (pid:1) was sent SIGKILL! Perhaps out of memory?", "SIGKILL"),
     ("INFO:     Child process [1] died", None),
     ("WARNING 2026-03-02 11:00:00,123 controller 9 -- Replica app#LLM#ab12 failed health check, stopping it.", "probe"),
     ("2026-03-02 11:00:00,123 xinference.core.worker 9 WARNING  Process 0.0.0.0:4000 is down.", None),

@@ -71,7 +71,7 @@ def classify(
     if len(parts) > 1:
         failures.sort(key=_time_across_files)
     lacks_stop = lacks_engines_stop(parts, situation.release)
-    stops = Stops(failures, parts, ending, lacks_engines_stop=lacks_stop)
+    stops = Stops(failures, parts, ending, situation.release, lacks_engines_stop=lacks_stop)
     stops.mark()
     Sequels(failures, readiness, stops, ending).complete()
     port = str(situation.get("--port") or DEFAULT_PORT)

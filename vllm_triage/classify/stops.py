@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from vllm_triage import facts
 from vllm_triage.classify.record import OF_THE_DEVICE, Failure, Record
+from vllm_triage.knowledge.releases import Release
 from vllm_triage.parse.endings import REQUESTED, ended_by
 from vllm_triage.parse.landmarks import calls_llm, watches_servers
 from vllm_triage.parse.types import Ending, ParsedProcess, ParsedRun
@@ -10,6 +12,9 @@ from vllm_triage.read.header import seconds_between, seconds_of, signed_seconds
 
 # A stop reaches every process at once, so a child's death can be logged just before it.
 _STOP_RACE_SECONDS = 2
+# Before the first, a server logs its signal at once. From the second, so does its engine.
+_OLDEST_THAT_WAITS_FOR_ITS_ENGINE = (0, 18, 0)
+_OLDEST_WITH_ENGINES_SIGNAL = (0, 23, 0)
 # A front end that waits for its engine first logs its own signal within this time.
 _LATEST_SIGNAL_SECONDS = 30
 # No shutdown lasts this long.
@@ -27,6 +32,7 @@ class Stops:
         failures: Sequence[Failure],
         parts: Sequence[ParsedRun],
         ending: Ending,
+        release: Release,
         *,
         lacks_engines_stop: bool,
     ) -> None:
@@ -34,6 +40,7 @@ class Stops:
         self._parts = parts
         self.is_script = not any(part.answers_http for part in parts)
         self._was_cut_off = lacks_engines_stop and not any(p.batch_done_at for p in parts)
+        self._engine_went_first = _engine_went_first(failures, parts, release)
         self._ended_in_a_call = any(map(_ends_a_call, failures))
         self._stops = [failure for failure in failures if self._is_stop(failure)]
         self.was_asked = bool(
@@ -106,10 +113,13 @@ class Stops:
         was_stopped = self._stops and chain.child_signal
         if is_child_gone and (was_stopped or self._was_done_with_its_engine(failure)):
             return any(words in chain.text_of(0) for words in (" died", "exited unexp"))
+        return not self._engine_went_first and self._came_with_a_stop(incident.stamp)
+
+    def _came_with_a_stop(self, stamp: str | None) -> bool:
         stops = [part.signalled_stop.stamp for part in self._parts if part.signalled_stop]
         stops += [stop.incident.stamp for stop in self._stops if _has_own_stamp(stop)]
-        return incident.stamp is not None and any(
-            stop and abs(seconds_of(stop) - seconds_of(incident.stamp)) <= _STOP_RACE_SECONDS
+        return stamp is not None and any(
+            stop and abs(seconds_of(stop) - seconds_of(stamp)) <= _STOP_RACE_SECONDS
             for stop in stops
         )
 
@@ -119,6 +129,20 @@ class Stops:
         is_scripts = self.is_script or any(map(calls_llm, failure.chain.origin.frames))
         is_next_call = is_scripts and _ends_a_call(failure) and kind not in _OF_A_STOP
         return kind in _NEVER_OF_A_STOP or failure.chain.is_deadline or is_next_call
+
+
+def _engine_went_first(
+    failures: Sequence[Failure], parts: Sequence[ParsedRun], release: Release
+) -> bool:
+    """A script stops its server as soon as requests fail, so the times alone cannot tell."""
+    if not release.known:
+        return False
+    if release.number < _OLDEST_THAT_WAITS_FOR_ITS_ENGINE:
+        early = (f for f in failures if f.part.signalled_stop and not f.incident.after_stop)
+        return any(f.record.voice == "echo" and f.chain.origin.in_request for f in early)
+    is_heard = any("engine" in part.openings and not part.runs_under_ray for part in parts)
+    was_signalled = any(facts.STOP_SIGNAL in part.facts for part in parts)
+    return release.number >= _OLDEST_WITH_ENGINES_SIGNAL and is_heard and not was_signalled
 
 
 def _ends_a_call(failure: Failure) -> bool:

@@ -156,6 +156,7 @@ TELLINGS = (
     Telling("status", ("Main PID: ",), r"Main PID: \d+ \(code=(?:exited, status=(?P<code>\d{1,3})|\w+, signal=(?P<signal>[A-Z12]+))"),
     # What runs an app that embeds vLLM: gunicorn, uvicorn, Ray Serve and Xinference
     Telling("exit", ("WORKER TIMEOUT",), r"WORKER TIMEOUT \(pid:(?P<pid>\d{1,10})\)", "probe"),
+    Telling("exit", (") was sent SIG",), r"Worker \(pid:(?P<pid>\d{1,10})\) was sent (?P<signal>SIG(?:KILL|SEGV|ABRT|BUS|ILL))!"),
     Telling("exit", ("] died",), r"^INFO: +Child process \[(?P<pid>\d{1,10})\] died", FAILED),
     Telling("exit", ("failed health check, ",), r"Replica (?!.*(?:Router|Ingress))\S.{0,300} failed health check, (?:forcefully )?stopping it", "probe"),
     Telling("exit", (" is down.",), r"xinference\.core\.worker .{0,40}Process \S+ is down\.", FAILED),

@@ -358,7 +358,11 @@ def _reach_of(
 ) -> Reach:
     if incident.form not in ("traceback", "lone", "record"):
         return "process"
-    if incident.level in ("DEBUG", "INFO", "WARNING") and not (heading and heading.outranks_level):
+    is_low = incident.level in ("DEBUG", "INFO", "WARNING")
+    is_played_down = is_low or (heading and heading.reach == "warning")
+    if is_played_down and _is_whole(incident) and _app_caught_it(stack, marks):
+        return "logged"
+    if is_low and not (heading and heading.outranks_level):
         return "warning"
     if heading and heading.reach == "background" and marks.role in ("engine", "worker"):
         # Without the threads that pass its requests and results, the engine only waits.
@@ -375,6 +379,12 @@ def _reach_of(
         return marks.reach
     is_raw = incident.form == "traceback" and incident.level is None
     return "process" if is_raw and program == "vllm" else "logged"
+
+
+def _app_caught_it(stack: Sequence[Frame], marks: Landmark) -> bool:
+    """It broke the engine's step or its build, at whatever level the app then logs it."""
+    is_grave = marks.reach == "loop" or marks.builds_engine
+    return is_grave and bool(stack) and not stack[0].is_vllm
 
 
 def _is_from_excepthook(incident: Incident) -> bool:
