@@ -10,6 +10,7 @@ from tests.logs import (
     READY,
     SERVING,
     WRAPPER,
+    access,
     cause,
     last_run,
     logged,
@@ -122,12 +123,13 @@ ENGINE_SIGNALLED = record(ENGINE, "[shutdown] EngineCore: trigger received signa
     ("version", "before", "outcome"),
     [
         ("0.11.0", ENGINE_MISSED + STREAM_LOST, "runtime_crash"),
+        ("0.11.0", ENGINE_MISSED + access("POST /v1/completions", 500), "runtime_crash"),
         ("0.11.0", ENGINE_MISSED, "healthy"),
         ("0.20.0", ENGINE_MISSED + STREAM_LOST, "healthy"),
         ("0.35.0", ENGINE_MISSED, "runtime_crash"),
         ("0.35.0", ENGINE_SIGNALLED + ENGINE_MISSED + STREAM_LOST, "healthy"),
     ],
-    ids=["requests-failed", "idle", "cannot-tell", "engine-unsignalled", "engine-signalled"],
+    ids=["lost-stream", "500", "idle", "cannot-tell", "engine-unsignalled", "engine-signalled"],
 )
 def test_a_script_that_stops_its_server_at_once_does_not_hide_the_death(version, before, outcome):
     stopped = record(API, "Shutting down FastAPI HTTP server.", time="10:00:30")

@@ -139,10 +139,16 @@ def _engine_went_first(
         return False
     if release.number < _OLDEST_THAT_WAITS_FOR_ITS_ENGINE:
         early = (f for f in failures if f.part.signalled_stop and not f.incident.after_stop)
-        return any(f.record.voice == "echo" and f.chain.origin.in_request for f in early)
+        lost_a_stream = any(f.record.voice == "echo" and f.chain.origin.in_request for f in early)
+        return lost_a_stream or any(map(_failed_answers_before_its_signal, parts))
     is_heard = any("engine" in part.openings and not part.runs_under_ray for part in parts)
     was_signalled = any(facts.STOP_SIGNAL in part.facts for part in parts)
     return release.number >= _OLDEST_WITH_ENGINES_SIGNAL and is_heard and not was_signalled
+
+
+def _failed_answers_before_its_signal(part: ParsedRun) -> bool:
+    failed, stop = part.failed_answers, part.signalled_stop
+    return stop is not None and failed.count > 0 and failed.line < stop.line
 
 
 def _ends_a_call(failure: Failure) -> bool:
