@@ -2,7 +2,15 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import FINISHED, GENERATE, ILLEGAL, MAIN, UNDER_WAY, bar
+from tests.diagnose.test_signs_of_life import (
+    CHILD,
+    FINISHED,
+    GENERATE,
+    ILLEGAL,
+    MAIN,
+    UNDER_WAY,
+    bar,
+)
 from tests.logs import (
     ANSWERED,
     ENGINE,
@@ -166,3 +174,25 @@ def test_a_broken_step_is_no_milder_for_an_apps_warning(warning, before, frames,
 def test_gunicorns_guess_is_about_the_hosts_memory():
     told = "[2026-03-02 10:05:01 +0000] [7] [ERROR] Worker (pid:12) was sent SIGKILL! Perhaps out of memory?"
     assert cause(f"{FINISHED}{told}\n").signature == "ended-by-sigkill"
+
+
+FIRST, SECOND = "SpawnProcess-1 pid=7", "SpawnProcess-2 pid=8"
+FIRST_DIES = "Process SpawnProcess-1:\n" + stack(NO_CACHE, CHILD, *BUILD)
+
+
+def launch(process):
+    return record(process, "non-default args: {'model': 'm'}")
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        (launch(FIRST) + launch(SECOND) + FIRST_DIES, "startup_failure"),
+        (launch(FIRST) + FIRST_DIES + launch(SECOND), "healthy"),
+    ],
+    ids=["beside-it", "after-it"],
+)
+def test_another_process_makes_up_for_a_failed_start_only_as_a_retry(text, outcome):
+    loads = record(SECOND, "Starting to load model m...")
+    up = record(SECOND, "init engine (profile, create kv cache, warmup model) took 9 s")
+    assert last_run(text + loads + up + bar(100)).outcome == outcome

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import CANCELLED, ENGINE_GONE, MAIN
-from tests.logs import ENGINE, NO_CACHE, OFFLINE, cause, last_run, raw, record, stack
+from tests.diagnose.test_signs_of_life import CANCELLED, ENGINE_GONE, GENERATE, ILLEGAL, MAIN
+from tests.logs import ENGINE, NO_CACHE, OFFLINE, cause, last_run, outcomes, raw, record, stack
 
 ACTOR = "Rollout pid=50"
 LOST = raw(ACTOR, ENGINE_GONE)
@@ -51,3 +51,8 @@ def test_an_actors_error_that_ray_passes_on_late_beats_the_drivers(actors_error,
     loading = raw(ACTOR, OFFLINE.splitlines()[0])
     late = raw(ACTOR, stack(actors_error, MAIN, "vllm/entrypoints/llm.py __init__"))
     assert cause(loading + stack(GAVE_UP, MAIN, "ray/serve/api.py run") + late).message == root
+
+
+def test_a_bar_that_ray_passes_on_after_the_drivers_death_opens_no_run():
+    late = f"({ACTOR}) \rLoading safetensors checkpoint shards:   0% Completed | 0/1 [00:00<?, ?it/s]\n"
+    assert outcomes(UP + stack(ILLEGAL, MAIN, GENERATE) + late) == ["runtime_crash"]

@@ -45,12 +45,23 @@ def _was_it_that_got_ready(failure: Failure) -> bool:
         # launch that went through the whole start again does, where its banner is not logged.
         is_new_launch = not part.openings and part.served_at > incident.logged_at
         return is_new_launch or (_reached_later(failure, "http") and not _has_company(part))
+    if _died_beside_another_launch(failure):
+        return False
     if _reached_later(failure, "weights", "kv-cache", "http"):
         return True
     # The bar of a batch that has just failed is drawn once more.
     moved = max(part.alive_at, part.served_at) > incident.logged_at
     only_a_bar = part.mid_batch and not moved and record.is_final
     return not (only_a_bar or (record.is_vllms and _left_steps_undone(failure)))
+
+
+def _died_beside_another_launch(failure: Failure) -> bool:
+    """A script's processes each build an engine. One that began before this died is no retry."""
+    record, part = failure.record, failure.part
+    if not (record.is_vllms and record.reach == "process") or may_be_caught(failure):
+        return False
+    launched = [p for p in part.processes.values() if part.logged_arguments_of(p)]
+    return sum(process.first_line < failure.incident.first_line for process in launched) > 1
 
 
 def _has_company(part: ParsedRun) -> bool:

@@ -452,6 +452,9 @@ class ParsedRun:
             record.name = name
         return record
 
+    def logged_arguments_of(self, process: ParsedProcess) -> bool:
+        return process.pid is not None and f"arguments {process.name}" in self.openings
+
     def has(self, process: ParsedProcess) -> bool:
         return self.processes.get(process.key) is process
 

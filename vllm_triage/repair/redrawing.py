@@ -6,13 +6,18 @@ from collections.abc import Iterator
 # Digits, and the characters of a bar or a spinner in ASCII or UTF-8.
 _REDRAWN = b"0123456789 #=>.-\\|/" + bytes(range(0x80, 0x100))
 _SHORT = 1_000
+_ONLY_A_PREFIX = r"(?:\([^()]{1,100} pid=\d+[^()]{0,60}\) )+"
 
 
 def segments(line: str) -> list[str]:
     """A line's CR-separated parts, less the progress bars that the next one overwrites."""
     *earlier, last = "\r".join(_thinned(line.rstrip("\r"))).split("\r")
     kept = (s for s in earlier if s and not (s.endswith(("/s]", "s/it]")) and "pid=" not in s))
-    return [*kept, last]
+    parts = [*kept, last]
+    if len(parts) > 1 and re.fullmatch(_ONLY_A_PREFIX, parts[0]):
+        # A bar begins by returning to the margin, which parts it from the name of its process.
+        return [parts[0] + s if "%" in s and "pid=" not in s else s for s in parts[1:]]
+    return parts
 
 
 def _may_be_one_bar(last: str, text: str) -> bool:
