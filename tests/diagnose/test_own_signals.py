@@ -134,3 +134,19 @@ ENGINE_SIGNALLED = record(ENGINE, "[shutdown] EngineCore: trigger received signa
 def test_a_script_that_stops_its_server_at_once_does_not_hide_the_death(version, before, outcome):
     stopped = record(API, "Shutting down FastAPI HTTP server.", time="10:00:30")
     assert last_run(start(version=version) + READY + ANSWERED + before + stopped).outcome == outcome
+
+
+def test_an_excerpt_shows_by_its_failed_requests_that_the_engine_went_first():
+    stopped = record(API, "[shutdown] API server: shutdown triggered", time="10:00:30")
+    assert last_run(ENGINE_MISSED + STREAM_LOST + stopped).outcome == "runtime_crash"
+    assert last_run(ANSWERED + stopped + STREAM_LOST).outcome == "healthy"
+    assert last_run(STREAM_LOST + stopped).outcome == "healthy"
+
+
+def test_an_excerpt_of_a_script_shows_by_the_notices_words_that_a_stop_would_be_logged():
+    up = record(ENGINE, "init engine (profile, create kv cache, warmup model) took 9 s")
+    up = record(ENGINE, "Starting to load model m...") + up
+    words = "[shutdown] MPClient: engine core exited unexpectedly; starting cleanup"
+    missed = record("MainProcess pid=5", words, "WARNING", "10:00:30")
+    assert last_run(up + missed).outcome == "runtime_crash"
+    assert last_run(up + ENGINE_SIGNALLED + missed).outcome == "healthy"
