@@ -108,12 +108,12 @@ def test_a_server_that_misses_its_signalled_engine_before_it_stops_was_not_signa
 
 
 STREAM_LOST = record(
-    ANSWERED,
     API,
     "Error in completion stream generator.\n"
     + stack(ENGINE_DEAD, "vllm/entrypoints/openai/serving_completion.py stream"),
     "ERROR",
     "10:00:30",
+    "serving.py:694",
 )
 ENGINE_MISSED = record(API, "Engine core proc EngineCore died unexpectedly.", "ERROR", "10:00:30")
 ENGINE_SIGNALLED = record(ENGINE, "[shutdown] EngineCore: trigger received signal=SIGTERM")

@@ -196,3 +196,10 @@ def test_another_process_makes_up_for_a_failed_start_only_as_a_retry(text, outco
     loads = record(SECOND, "Starting to load model m...")
     up = record(SECOND, "init engine (profile, create kv cache, warmup model) took 9 s")
     assert last_run(text + loads + up + bar(100)).outcome == outcome
+
+
+def test_a_siblings_finished_batch_does_not_make_a_killed_engine_a_stopped_one():
+    words = "[shutdown] MPClient: engine core exited unexpectedly; starting cleanup"
+    missed = record(FIRST, words, "WARNING", "10:05:00")
+    assert last_run(FINISHED + missed + bar(0) + bar(100)).outcome == "runtime_crash"
+    assert last_run(FINISHED + missed).outcome == "healthy"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vllm_triage import facts
+from vllm_triage.classify.precedence import engine_went_first, is_unannounced
 from vllm_triage.classify.record import OF_THE_DEVICE, Failure, Record
 from vllm_triage.knowledge.releases import Release
 from vllm_triage.parse.endings import REQUESTED, ended_by
@@ -12,11 +12,6 @@ from vllm_triage.read.header import seconds_between, seconds_of, signed_seconds
 
 # A stop reaches every process at once, so a child's death can be logged just before it.
 _STOP_RACE_SECONDS = 2
-# Between these, a server logs its signal only once its engine is down. From the second, both log
-# theirs at once, and begin such lines with the word below.
-_WAITS_FOR_ITS_ENGINE = (0, 18, 0)
-_LOGS_EACH_SIGNAL = (0, 23, 0)
-_OF_A_SHUTDOWN = "[shutdown] "
 # A front end that waits for its engine first logs its own signal within this time.
 _LATEST_SIGNAL_SECONDS = 30
 # No shutdown lasts this long.
@@ -42,7 +37,7 @@ class Stops:
         self._parts = parts
         self.is_script = not any(part.answers_http for part in parts)
         self._was_cut_off = lacks_engines_stop and not any(p.batch_done_at for p in parts)
-        self._engine_went_first = _engine_went_first(failures, parts, release)
+        self._engine_went_first = engine_went_first(failures, parts, release)
         self._ended_in_a_call = any(map(_ends_a_call, failures))
         self._stops = [failure for failure in failures if self._is_stop(failure)]
         self.was_asked = bool(
@@ -77,11 +72,8 @@ class Stops:
         went_on = notice.part.alive_at > notice.incident.logged_at
         if told and not (went_on or self._was_ended):
             return not any(told)
-        # An excerpt lacks the release, but the notice's words show that a stop would be logged.
-        is_unannounced = _OF_A_SHUTDOWN in notice.chain.text_of(0) and not any(
-            part.stop or part.batch_done_at for part in self._parts
-        )
-        return self.script_finished and not (self._was_cut_off or is_unannounced)
+        was_killed = self._was_cut_off or is_unannounced(notice, self._parts)
+        return self.script_finished and not was_killed
 
     def _is_stop(self, failure: Failure) -> bool:
         """An interruption of vLLM itself, not of a client or helper that shares its log."""
@@ -135,34 +127,6 @@ class Stops:
         is_scripts = self.is_script or any(map(calls_llm, failure.chain.origin.frames))
         is_next_call = is_scripts and _ends_a_call(failure) and kind not in _OF_A_STOP
         return kind in _NEVER_OF_A_STOP or failure.chain.is_deadline or is_next_call
-
-
-def _engine_went_first(
-    failures: Sequence[Failure], parts: Sequence[ParsedRun], release: Release
-) -> bool:
-    """A script stops its server as soon as requests fail, so the times alone cannot tell."""
-    if release.known and _WAITS_FOR_ITS_ENGINE <= release.number < _LOGS_EACH_SIGNAL:
-        return False
-    if _requests_failed_first(failures, parts):
-        return True
-    is_heard = any("engine" in part.openings and not part.runs_under_ray for part in parts)
-    was_signalled = any(facts.STOP_SIGNAL in part.facts for part in parts)
-    return release.known and release.number >= _LOGS_EACH_SIGNAL and is_heard and not was_signalled
-
-
-def _requests_failed_first(failures: Sequence[Failure], parts: Sequence[ParsedRun]) -> bool:
-    """An excerpt that begins with such requests may begin below the signal."""
-    early = [f for f in failures if f.part.signalled_stop and not f.incident.after_stop]
-    shows_the_loss = any(failure.incident.form == "notice" for failure in early)
-    if not (shows_the_loss or any(part.shows_start for part in parts)):
-        return False
-    lost_a_stream = any(f.record.voice == "echo" and f.chain.origin.in_request for f in early)
-    return lost_a_stream or any(map(_failed_before_a_signal, parts))
-
-
-def _failed_before_a_signal(part: ParsedRun) -> bool:
-    failed, stop = part.failed_answers, part.signalled_stop and part.stop
-    return stop is not None and failed.count > 0 and failed.line < stop.line
 
 
 def _ends_a_call(failure: Failure) -> bool:

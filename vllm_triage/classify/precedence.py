@@ -1,0 +1,50 @@
+"""Whether an engine was lost before any stop, where its loss might pass for part of one."""
+
+from collections.abc import Sequence
+
+from vllm_triage import facts
+from vllm_triage.classify.record import Failure
+from vllm_triage.knowledge.releases import Release
+from vllm_triage.parse.types import ParsedRun
+
+# Between these, a server logs its signal only once its engine is down. From the second, both log
+# theirs at once, and begin such lines with the word below.
+_WAITS_FOR_ITS_ENGINE = (0, 18, 0)
+_LOGS_EACH_SIGNAL = (0, 23, 0)
+_OF_A_SHUTDOWN = "[shutdown] "
+
+
+def is_unannounced(notice: Failure, parts: Sequence[ParsedRun]) -> bool:
+    """By its words, a stop would have been logged. But a script may kill its engine last."""
+    incident = notice.incident
+    ends_the_work = any(0 < part.batch_done_at < incident.logged_at for part in parts)
+    is_stopped = incident.after_stop or any(p.stop for p in parts if p is not notice.part)
+    return _OF_A_SHUTDOWN in notice.chain.text_of(0) and not (is_stopped or ends_the_work)
+
+
+def engine_went_first(
+    failures: Sequence[Failure], parts: Sequence[ParsedRun], release: Release
+) -> bool:
+    """A script stops its server as soon as requests fail, so the times alone cannot tell."""
+    if release.known and _WAITS_FOR_ITS_ENGINE <= release.number < _LOGS_EACH_SIGNAL:
+        return False
+    if _requests_failed_first(failures, parts):
+        return True
+    is_heard = any("engine" in part.openings and not part.runs_under_ray for part in parts)
+    was_signalled = any(facts.STOP_SIGNAL in part.facts for part in parts)
+    return release.known and release.number >= _LOGS_EACH_SIGNAL and is_heard and not was_signalled
+
+
+def _requests_failed_first(failures: Sequence[Failure], parts: Sequence[ParsedRun]) -> bool:
+    """An excerpt that begins with such requests may begin below the signal."""
+    early = [f for f in failures if f.part.signalled_stop and not f.incident.after_stop]
+    shows_the_loss = any(failure.incident.form == "notice" for failure in early)
+    if not (shows_the_loss or any(part.shows_start for part in parts)):
+        return False
+    lost_a_stream = any(f.record.voice == "echo" and f.chain.origin.in_request for f in early)
+    return lost_a_stream or any(map(_failed_before_a_signal, parts))
+
+
+def _failed_before_a_signal(part: ParsedRun) -> bool:
+    failed, stop = part.failed_answers, part.signalled_stop and part.stop
+    return stop is not None and failed.count > 0 and failed.line < stop.line
