@@ -189,8 +189,9 @@ def launch(process):
     [
         (launch(FIRST) + launch(SECOND) + FIRST_DIES, "startup_failure"),
         (launch(FIRST) + FIRST_DIES + launch(SECOND), "healthy"),
+        (launch("SpawnProcess-9 pid=3") + launch(FIRST) + FIRST_DIES + launch(SECOND), "healthy"),
     ],
-    ids=["beside-it", "after-it"],
+    ids=["beside-it", "after-it", "after-two"],
 )
 def test_another_process_makes_up_for_a_failed_start_only_as_a_retry(text, outcome):
     loads = record(SECOND, "Starting to load model m...")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import CANCELLED, ENGINE_GONE, GENERATE, ILLEGAL, MAIN
+from tests.diagnose.test_signs_of_life import CANCELLED, ENGINE_GONE, GENERATE, ILLEGAL, MAIN, bar
 from tests.logs import ENGINE, NO_CACHE, OFFLINE, cause, last_run, outcomes, raw, record, stack
 
 ACTOR = "Rollout pid=50"
@@ -53,6 +53,16 @@ def test_an_actors_error_that_ray_passes_on_late_beats_the_drivers(actors_error,
     assert cause(loading + stack(GAVE_UP, MAIN, "ray/serve/api.py run") + late).message == root
 
 
-def test_a_bar_that_ray_passes_on_after_the_drivers_death_opens_no_run():
-    late = f"({ACTOR}) \rLoading safetensors checkpoint shards:   0% Completed | 0/1 [00:00<?, ?it/s]\n"
+@pytest.mark.parametrize("name", [f"({ACTOR}) \r", ""], ids=["file", "terminal"])
+def test_a_bar_that_ray_passes_on_after_the_drivers_death_opens_no_run(name):
+    late = f"{name}Loading safetensors checkpoint shards:   0% Completed | 0/1 [00:00<?, ?it/s]\n"
     assert outcomes(UP + stack(ILLEGAL, MAIN, GENERATE) + late) == ["runtime_crash"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [trained(100) + OFFLINE.replace("v0.11.0", "v0.20.0"), OFFLINE + trained(100) + bar(40)],
+    ids=["before-vllm", "before-a-batch"],
+)
+def test_a_finished_training_does_not_excuse_a_death_in_later_work(text):
+    assert last_run(text + ENGINE_GONE).outcome == "runtime_crash"

@@ -165,6 +165,11 @@ def test_a_bar_of_any_layout_is_thinned_out(bar):
     assert len(kept) < 200
 
 
+def test_a_bar_keeps_the_name_from_which_it_returns():
+    name, bar, other = "(Rollout pid=5) ", "Loading: 50%|# | 1/2", "(Worker pid=6) done: 100%"
+    assert segments(f"{name}\r{bar}\r{other}") == [name + bar, other]
+
+
 def test_an_error_glued_to_the_last_of_many_bars_is_found():
     text = (
         start() + "Loading 10%|## \r" * 5_000 + logged(ENGINE, "EngineCore failed to start.", OOM)

@@ -57,11 +57,12 @@ def _was_it_that_got_ready(failure: Failure) -> bool:
 
 def _died_beside_another_launch(failure: Failure) -> bool:
     """A script's processes each build an engine. One that began before this died is no retry."""
-    record, part = failure.record, failure.part
+    record, incident, part = failure.record, failure.incident, failure.part
     if not (record.is_vllms and record.reach == "process") or may_be_caught(failure):
         return False
     launched = [p for p in part.processes.values() if part.logged_arguments_of(p)]
-    return sum(process.first_line < failure.incident.first_line for process in launched) > 1
+    earlier = [process for process in launched if process.first_line < incident.first_line]
+    return len(earlier) > 1 and any(p.progress_at > incident.logged_at for p in earlier)
 
 
 def _has_company(part: ParsedRun) -> bool:

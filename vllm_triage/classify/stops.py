@@ -67,11 +67,11 @@ class Stops:
         return self.is_script and is_known and not was_busy
 
     def _was_done_with_its_engine(self, notice: Failure) -> bool:
-        """A trainer's bar knows better than vLLM's own, unless something else ended the trainer."""
+        """A trainer's bar says so, unless something else ended the trainer."""
         told = [part.has_steps_left for part in self._parts if part.has_steps_left is not None]
         went_on = notice.part.alive_at > notice.incident.logged_at
         if told and not (went_on or self._was_ended):
-            return not any(told)
+            return not (any(told) or notice.part.mid_batch)
         was_killed = self._was_cut_off or is_unannounced(notice, self._parts)
         return self.script_finished and not was_killed
 

@@ -67,8 +67,9 @@ def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -
         # A worker that outlived its front end may still finish a bar, but begins none.
         return " 0% " in text
     if cue.mark == "ready" or cue.phase == "weights":
-        # Without stdout there is no banner.
-        return run.ended and run.ready is not None and not _is_other_app(run, cue, process)
+        # Without stdout there is no banner. On a terminal, an actor's late bar covers its name.
+        is_anothers = _is_other_app(run, cue, process) or (cue.phase and run.runs_under_ray)
+        return run.ended and run.ready is not None and not is_anothers
     if cue.mark not in OPENINGS:
         return False
     identity = process.identity
@@ -228,7 +229,7 @@ def _mark(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
         run.alive_at = here.reached_at
     elif cue.mark == "recovered":
         run.served_at = here.reached_at
-    elif cue.mark == "training":
+    elif cue.mark == "training" and run.ready:
         _note_steps(run, text)
     elif cue.mark == "captured":
         run.precedes_its_start = True
