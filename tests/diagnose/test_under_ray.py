@@ -66,3 +66,25 @@ def test_a_bar_that_ray_passes_on_after_the_drivers_death_opens_no_run(name):
 )
 def test_a_finished_training_does_not_excuse_a_death_in_later_work(text):
     assert last_run(text + ENGINE_GONE).outcome == "runtime_crash"
+
+
+DIED = (
+    "(raylet) A worker died or was killed while executing a task by an unexpected system error.\n"
+)
+UNHEALTHY = raw(
+    "ServeController pid=9", "Replica Replica(id='a') failed health check, stopping it."
+)
+
+
+@pytest.mark.parametrize(
+    ("end", "signature"),
+    [(DIED + UNHEALTHY, "only-echoes"), (UNHEALTHY + DIED, "serve-replica-unhealthy")],
+    ids=["died-first", "stopped-first"],
+)
+def test_a_failed_health_check_is_no_cause_of_a_death_before_it(end, signature):
+    assert cause(UP + end).signature == signature
+
+
+def test_the_replica_that_takes_over_is_a_start_of_its_own():
+    again = raw("Rollout pid=51", OFFLINE.replace("10:00:00", "10:01:00"))
+    assert outcomes(UP + DIED + UNHEALTHY + again) == ["runtime_crash", "healthy"]

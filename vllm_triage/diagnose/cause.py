@@ -149,6 +149,9 @@ class CauseFinder:
         only_echoes = f"{_ONLY_ECHOES}, first {chain.echoes[chain.telling].signature.id}"
         # A front end that outlives its engine is often stopped by hand afterwards.
         is_cause = ended_by not in endings.REQUESTED or ended_by in endings.EXPLAINED
+        if ended_by == "probe" and root.part.runs_under_ray:
+            # A replica that has died fails its next health check too.
+            is_cause = (self._ending.line or 0) < root.incident.first_line
         by_ending = self._match(*self._told) if is_cause else None
         matched = by_ending or self._match(
             _STOPPED_ALONE if root.part.engine_stopped_alone(root.incident) else None,

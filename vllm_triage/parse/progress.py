@@ -105,7 +105,7 @@ def _is_new_launch_under_ray(run: ParsedRun, cue: Cue, process: ParsedProcess, t
         return False
     if _opening_of(cue, process) in run.openings:
         return True
-    died = run.first_death.stamp if run.first_death else None
+    died = run.first_death.stamp if run.first_death else run.ended_stamp
     return (seconds_between(died, run.last_stamp) or 0) > _RAY_DELAY_SECONDS
 
 
@@ -327,7 +327,7 @@ def unmark_ready(run: ParsedRun, phase: Phase = "http") -> None:
 
 
 def mark_ended(run: ParsedRun, number: int) -> None:
-    run.ended = True
+    run.ended, run.ended_stamp = True, run.ended_stamp or run.last_stamp
     run.parse_fully_from(number)
 
 

@@ -399,6 +399,7 @@ class ParsedRun:
     # The shell's last word on the launch is that it has suspended it.
     suspended: Milestone | None = None
     ended: bool = False
+    ended_stamp: str | None = None
     # The last stamp of the run before it, if that was still starting.
     unfinished_before: str | None = None
     # It logged no banner, and was refused or lost its server's front end while it started.
