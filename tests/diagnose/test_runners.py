@@ -123,9 +123,9 @@ def test_what_pytest_captured_came_before_its_traceback():
 def test_the_line_that_names_the_signal_is_quoted_with_a_launchers_echo():
     told = "E0302 10:05:00.1 5 api.py:1002] failed (exitcode: -9) local_rank: 0 (pid: 10)"
     echo = stack("torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ", MAIN)
-    root = cause(f"{UNDER_WAY}{told}\n{echo}")
+    root = cause(f"{UNDER_WAY.rstrip()}{told}\n{echo}")
     assert root.signature == "ended-by-sigkill"
-    assert "exitcode: -9" in root.message
+    assert root.message.splitlines()[-1] == told
 
 
 def test_a_script_that_misses_its_signalled_engine_was_not_signalled_itself():

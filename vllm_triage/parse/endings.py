@@ -8,6 +8,7 @@ from vllm_triage.parse.jobs import EXIT_WORDS, JOB
 from vllm_triage.parse.launch_names import LAUNCH
 from vllm_triage.parse.signals import BY_WORD, BY_ZSH_WORD, signal_of
 from vllm_triage.parse.types import Ending, tick
+from vllm_triage.read.header import LEADING_BAR
 from vllm_triage.read.literals import Literals
 
 # notice: written into vLLM's own output as it dies, so it is an incident like any other.
@@ -239,11 +240,13 @@ def read_ending(text: str, number: int) -> Told | None:
         if found := re.search(telling.pattern, text[:_SEARCHED_CHARS]):
             groups = found.groupdict()
             state = _STATES.get(groups.get("state") or "", telling.state)
+            bar = re.match(LEADING_BAR, text[: found.start()])
+            start = found.start() if telling.form == "notice" else bar.end() if bar else 0
             ending = Ending(
                 _signal(groups.get("signal")) or state,
                 _exit_code(groups),
                 number,
-                text[found.start() if telling.form == "notice" else 0 :][:_SEARCHED_CHARS].strip(),
+                text[start:][:_SEARCHED_CHARS].strip(),
                 of_job=telling.of_job,
                 told_at=tick(),
             )

@@ -11,7 +11,7 @@ from vllm_triage.parse.installs import read_install
 from vllm_triage.parse.origin import heading_of
 from vllm_triage.parse.strays import is_stray_error
 from vllm_triage.parse.types import NotedLine, ParsedProcess, ParsedRun, tick
-from vllm_triage.read.header import ERROR_LEVELS
+from vllm_triage.read.header import ERROR_LEVELS, LEADING_BAR
 from vllm_triage.read.literals import Literals
 
 _SHUTTING_DOWN = re.compile(r"[Ss]hut|[Tt]erminat|[Ee]xit|Killing|[Cc]lean|No available shared")
@@ -19,7 +19,6 @@ _FROM_STDERR = re.compile(r"Warning: |\d%|INFO: +(?:Started|Waiting)|^\[?[WE]\d{
 _DUMPED_RECORDS = 10
 # What a script prints is glued to the open bar, or follows the bar's last drawing.
 _LINES_AFTER_A_BAR = 2
-_AFTER_A_BAR = r"^.*(?:/s|/it)\]"
 _GLUED_ERROR = r"(?i)\berror\b|\bfailed\b"
 # These words wake the reader.
 _PRINTED_ERROR = r"Error:|ERROR\b|Exception\b"
@@ -35,7 +34,7 @@ class Line(NamedTuple):
 
 def printed_error(text: str) -> str | None:
     """What a script says of an error that it caught, without the bar that it may be glued to."""
-    said = re.sub(_AFTER_A_BAR, "", text[:1_000])
+    said = re.sub(LEADING_BAR, "", text[:1_000])
     is_glued = len(said) < len(text[:1_000])
     is_error = re.search(_PRINTED_ERROR, said) or (is_glued and re.search(_GLUED_ERROR, said))
     return said.strip() if is_error else None

@@ -22,6 +22,8 @@ JOINTS = {
 TRACEBACK_START = r"Traceback \(most recent call last\)"
 # What multiprocessing prints above the uncaught error of a child.
 CHILD_HEADING = r"Process [\w-]+:$"
+# A progress bar leaves its line open for whatever is written next.
+LEADING_BAR = r"^.*(?:/s|/it)\]"
 FRAME_START = r'File "[^"]{0,300}", line \d'
 GLOG_START = r"\[?[WE]\d{3,4} \d\d:\d\d"
 USAGE_START = r"usage: (?:vllm|api_server)"
