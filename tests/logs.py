@@ -22,6 +22,7 @@ WRAPPER = (
     "RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {}"
 )
 ENGINE_DEAD = "vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue. See stack trace (above) for the root cause."
+ENGINE_EXITED = "[shutdown] MPClient: engine core exited unexpectedly; starting cleanup"
 DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 ANSWERED = f'({API}) INFO:     10.0.0.1:40000 - "POST /v1/completions HTTP/1.1" 200 OK\n'
 READY = f"({API}) INFO:     Application startup complete.\n"

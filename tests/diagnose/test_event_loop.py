@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.logs import ANSWERED, API, DURING, READY, cause, last_run, record, stack, start
+from tests.logs import API, DURING, SERVING, cause, last_run, record, stack, start
 from vllm_triage import analyze_text
 
-UP = start() + READY + ANSWERED
 RUNNER = ("uvloop/__init__.py run", "/usr/lib/python3.12/asyncio/base_events.py run_until_complete")
 CANCELLED = stack(
     "asyncio.exceptions.CancelledError",
@@ -31,7 +30,7 @@ def out_of_the_loop(error, function="renew", above=""):
     ],
 )
 def test_the_stop_that_follows_is_no_excuse(error, stop):
-    text = UP + out_of_the_loop(error) + stop
+    text = SERVING + out_of_the_loop(error) + stop
     assert last_run(text).outcome == "runtime_crash"
     assert (cause(text).message, cause(text).signature) == (error, "event-loop-ended")
 
@@ -49,7 +48,7 @@ def test_the_stop_that_follows_is_no_excuse(error, stop):
     ids=["ctrl-c", "bare", "success", "signal", "after-a-stop", "only-cancelled"],
 )
 def test_a_stop_that_somebody_meant_is_no_crash(text):
-    assert last_run(UP + text).outcome == "healthy"
+    assert last_run(SERVING + text).outcome == "healthy"
 
 
 @pytest.mark.parametrize(
@@ -68,7 +67,7 @@ def test_a_stop_that_somebody_meant_is_no_crash(text):
     ],
 )
 def test_a_signal_handler_is_known_by_a_whole_word_of_its_name(function, outcome):
-    assert last_run(UP + out_of_the_loop("SystemExit: 1", function) + STOP).outcome == outcome
+    assert last_run(SERVING + out_of_the_loop("SystemExit: 1", function) + STOP).outcome == outcome
 
 
 def test_an_exit_that_follows_from_an_error_is_not_the_cause():

@@ -7,6 +7,7 @@ from tests.logs import (
     API,
     ENGINE,
     ENGINE_DEAD,
+    ENGINE_EXITED,
     READY,
     SERVING,
     WRAPPER,
@@ -146,7 +147,6 @@ def test_an_excerpt_shows_by_its_failed_requests_that_the_engine_went_first():
 def test_an_excerpt_of_a_script_shows_by_the_notices_words_that_a_stop_would_be_logged():
     up = record(ENGINE, "init engine (profile, create kv cache, warmup model) took 9 s")
     up = record(ENGINE, "Starting to load model m...") + up
-    words = "[shutdown] MPClient: engine core exited unexpectedly; starting cleanup"
-    missed = record("MainProcess pid=5", words, "WARNING", "10:00:30")
+    missed = record("MainProcess pid=5", ENGINE_EXITED, "WARNING", "10:00:30")
     assert last_run(up + missed).outcome == "runtime_crash"
     assert last_run(up + ENGINE_SIGNALLED + missed).outcome == "healthy"

@@ -14,6 +14,7 @@ from tests.diagnose.test_signs_of_life import (
 from tests.logs import (
     ANSWERED,
     ENGINE,
+    ENGINE_EXITED,
     NO_CACHE,
     OFFLINE,
     SERVING,
@@ -130,8 +131,7 @@ def test_the_line_that_names_the_signal_is_quoted_with_a_launchers_echo():
 
 def test_a_script_that_misses_its_signalled_engine_was_not_signalled_itself():
     signalled = record(ENGINE, "[shutdown] EngineCore: trigger received signal=SIGTERM")
-    missed = "[shutdown] MPClient: engine core exited unexpectedly; starting cleanup"
-    lost = record("MainProcess pid=5", missed, "WARNING", "10:00:04")
+    lost = record("MainProcess pid=5", ENGINE_EXITED, "WARNING", "10:00:04")
     assert cause(UNDER_WAY + signalled + lost).signature == "engine-stopped-alone"
 
 
@@ -200,7 +200,6 @@ def test_another_process_makes_up_for_a_failed_start_only_as_a_retry(text, outco
 
 
 def test_a_siblings_finished_batch_does_not_make_a_killed_engine_a_stopped_one():
-    words = "[shutdown] MPClient: engine core exited unexpectedly; starting cleanup"
-    missed = record(FIRST, words, "WARNING", "10:05:00")
+    missed = record(FIRST, ENGINE_EXITED, "WARNING", "10:05:00")
     assert last_run(FINISHED + missed + bar(0) + bar(100)).outcome == "runtime_crash"
     assert last_run(FINISHED + missed).outcome == "healthy"

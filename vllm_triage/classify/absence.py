@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 from vllm_triage import facts
 from vllm_triage.classify.record import Failure
-from vllm_triage.knowledge.releases import Release
 from vllm_triage.parse.deaths import ENGINE_IS_DEAD
 from vllm_triage.parse.obituaries import death_in
 from vllm_triage.parse.types import Obituary, ParsedRun, Streak, ToldDeath
 from vllm_triage.read.header import seconds_between
 
-_OLDEST_WITH_ENGINES_STOP = (0, 18, 0)
 # The other processes of a run take this long to follow the first.
 _WINDING_DOWN_SECONDS = 30
 # More lines than this between a bar and the exit are a script's output, so its batch was over.
@@ -36,14 +34,6 @@ class Absence(NamedTuple):
     part: ParsedRun
     signal: str | None = None
     exit_code: int | None = None
-
-
-def lacks_engines_stop(parts: Sequence[ParsedRun], release: Release) -> bool:
-    """Its engine logged its start here, and would have logged a stop."""
-    if not release.known or release.number < _OLDEST_WITH_ENGINES_STOP:
-        return False
-    is_heard = any("engine" in part.openings for part in parts)
-    return is_heard and not any(part.stop for part in parts)
 
 
 def absence_of(

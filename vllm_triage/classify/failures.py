@@ -5,9 +5,10 @@ from math import inf
 from typing import NamedTuple
 
 from vllm_triage.classify import lines
-from vllm_triage.classify.absence import Absence, absence_of, lacks_engines_stop
+from vllm_triage.classify.absence import Absence, absence_of
 from vllm_triage.classify.chain import Chain
 from vllm_triage.classify.owners import owner_of
+from vllm_triage.classify.precedence import engine_went_first, lacks_engines_stop
 from vllm_triage.classify.reach import reach_of, was_raised_to_a_script
 from vllm_triage.classify.readiness import Readiness
 from vllm_triage.classify.record import Failure, Record, Voice
@@ -71,7 +72,10 @@ def classify(
     if len(parts) > 1:
         failures.sort(key=_time_across_files)
     lacks_stop = lacks_engines_stop(parts, situation.release)
-    stops = Stops(failures, parts, ending, situation.release, lacks_engines_stop=lacks_stop)
+    went_first = engine_went_first(failures, parts, situation.release)
+    stops = Stops(
+        failures, parts, ending, lacks_engines_stop=lacks_stop, engine_went_first=went_first
+    )
     stops.mark()
     Sequels(failures, readiness, stops, ending).complete()
     port = str(situation.get("--port") or DEFAULT_PORT)

@@ -7,11 +7,19 @@ from vllm_triage.classify.record import Failure
 from vllm_triage.knowledge.releases import Release
 from vllm_triage.parse.types import ParsedRun
 
-# Between these, a server logs its signal only once its engine is down. From the second, both log
-# theirs at once, and begin such lines with the word below.
-_WAITS_FOR_ITS_ENGINE = (0, 18, 0)
+# From this release an engine logs its stop, and a server its signal only once the engine is down.
+_LOGS_ENGINES_STOP = (0, 18, 0)
+# From this one both log a signal at once, and begin such lines with the word below.
 _LOGS_EACH_SIGNAL = (0, 23, 0)
 _OF_A_SHUTDOWN = "[shutdown] "
+
+
+def lacks_engines_stop(parts: Sequence[ParsedRun], release: Release) -> bool:
+    """Its engine logged its start here, and would have logged a stop."""
+    if not release.known or release.number < _LOGS_ENGINES_STOP:
+        return False
+    is_heard = any("engine" in part.openings for part in parts)
+    return is_heard and not any(part.stop for part in parts)
 
 
 def is_unannounced(notice: Failure, parts: Sequence[ParsedRun]) -> bool:
@@ -26,7 +34,7 @@ def engine_went_first(
     failures: Sequence[Failure], parts: Sequence[ParsedRun], release: Release
 ) -> bool:
     """A script stops its server as soon as requests fail, so the times alone cannot tell."""
-    if release.known and _WAITS_FOR_ITS_ENGINE <= release.number < _LOGS_EACH_SIGNAL:
+    if release.known and _LOGS_ENGINES_STOP <= release.number < _LOGS_EACH_SIGNAL:
         return False
     if _requests_failed_first(failures, parts):
         return True

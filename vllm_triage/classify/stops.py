@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from vllm_triage.classify.precedence import engine_went_first, is_unannounced
+from vllm_triage.classify.precedence import is_unannounced
 from vllm_triage.classify.record import OF_THE_DEVICE, Failure, Record
-from vllm_triage.knowledge.releases import Release
 from vllm_triage.parse.endings import REQUESTED, ended_by
 from vllm_triage.parse.landmarks import calls_llm, watches_servers
 from vllm_triage.parse.types import Ending, ParsedProcess, ParsedRun
@@ -29,15 +28,15 @@ class Stops:
         failures: Sequence[Failure],
         parts: Sequence[ParsedRun],
         ending: Ending,
-        release: Release,
         *,
         lacks_engines_stop: bool,
+        engine_went_first: bool,
     ) -> None:
         self._failures = failures
         self._parts = parts
         self.is_script = not any(part.answers_http for part in parts)
         self._was_cut_off = lacks_engines_stop and not any(p.batch_done_at for p in parts)
-        self._engine_went_first = engine_went_first(failures, parts, release)
+        self._engine_went_first = engine_went_first
         self._ended_in_a_call = any(map(_ends_a_call, failures))
         self._stops = [failure for failure in failures if self._is_stop(failure)]
         self.was_asked = bool(

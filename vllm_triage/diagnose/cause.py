@@ -143,16 +143,11 @@ class CauseFinder:
         return Evidence(message or "Traceback", line, matched, root.chain.telling, root.record.site)
 
     def _from_echoes(self, root: Failure) -> Evidence:
-        chain, ended_by = root.chain, self._verdict.ended_by
+        chain = root.chain
         echoes = (f for f in self._verdict.fatal if f.record.voice == "echo")
         signal = next(filter(None, (echo.chain.child_signal for echo in echoes)), None)
         only_echoes = f"{_ONLY_ECHOES}, first {chain.echoes[chain.telling].signature.id}"
-        # A front end that outlives its engine is often stopped by hand afterwards.
-        is_cause = ended_by not in endings.REQUESTED or ended_by in endings.EXPLAINED
-        if ended_by == "probe" and root.part.runs_under_ray:
-            # A replica that has died fails its next health check too.
-            is_cause = (self._ending.line or 0) < root.incident.first_line
-        by_ending = self._match(*self._told) if is_cause else None
+        by_ending = self._match(*self._told) if self._ending_may_explain(root) else None
         matched = by_ending or self._match(
             _STOPPED_ALONE if root.part.engine_stopped_alone(root.incident) else None,
             signal and f"ended by {signal}",
@@ -166,6 +161,14 @@ class CauseFinder:
             texts.append(self._ending.text)
         message = "\n".join(dict.fromkeys(texts))
         return Evidence(message, root.incident.links[chain.telling].line, matched, chain.telling)
+
+    def _ending_may_explain(self, echo: Failure) -> bool:
+        ended_by = self._verdict.ended_by
+        if ended_by == "probe" and echo.part.runs_under_ray:
+            # A replica that has died fails its next health check too.
+            return (self._ending.line or 0) < echo.incident.first_line
+        # A front end that outlives its engine is often stopped by hand afterwards.
+        return ended_by not in endings.REQUESTED or ended_by in endings.EXPLAINED
 
     def _from_error(self, root: Failure) -> Evidence:
         index, matched = category.best_match(root, self._situation)

@@ -39,9 +39,9 @@ def is_later_part_of(before: ParsedRun, last: Sequence[ParsedRun]) -> bool:
     """Buffering, `cat job.err job.out` or a paste can put a launch's errors before its start."""
     if len(last) > 1 or before.container != last[0].container or before.openings:
         return False
-    incidents, start = before.all_incidents(), last[0]
     if before.precedes_its_start:
         return True
+    incidents, start = before.all_incidents(), last[0]
     if _dies_unannounced(before):
         return False
     # The top of the next logo is filed with the run before it, so `has_records` cannot tell.

@@ -158,7 +158,7 @@ def root_of(standings: dict[Failure, Standing]) -> Failure:
     best = min(standings, key=lambda failure: STANDINGS.index(standings[failure]))
     if best.record.voice != "cause":
         return best
-    if dump := next((f for f in standings if _is_dump_of(best, f)), None):
+    if dump := _dump_of(best, standings):
         return dump
     # The same failure may have been logged before it was raised.
     same = [
@@ -172,12 +172,13 @@ def root_of(standings: dict[Failure, Standing]) -> Failure:
     return next(raised, same[0])
 
 
-def _is_dump_of(notice: Failure, dump: Failure) -> bool:
+def _dump_of(notice: Failure, failures: Iterable[Failure]) -> Failure | None:
     """Several handlers may tell of one signal, and only Python's says where it came."""
-    are_native = notice.incident.form == dump.incident.form == "native"
-    signal = notice.chain.ended_by
-    is_same = signal is not None and (signal, notice.process) == (dump.chain.ended_by, dump.process)
-    return are_native and is_same and notice.record.site is None and dump.record.site is not None
+    if notice.incident.form != "native" or notice.record.site or not notice.chain.ended_by:
+        return None
+    dumps = (f for f in failures if f.incident.form == "native" and f.record.site)
+    own = (dump for dump in dumps if dump.process == notice.process)
+    return next((dump for dump in own if dump.chain.ended_by == notice.chain.ended_by), None)
 
 
 def _is_stopped_by_parent(failure: Failure, later: Iterable[Failure]) -> bool:

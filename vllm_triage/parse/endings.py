@@ -240,13 +240,11 @@ def read_ending(text: str, number: int) -> Told | None:
         if found := re.search(telling.pattern, text[:_SEARCHED_CHARS]):
             groups = found.groupdict()
             state = _STATES.get(groups.get("state") or "", telling.state)
-            bar = re.match(LEADING_BAR, text[: found.start()])
-            start = found.start() if telling.form == "notice" else bar.end() if bar else 0
             ending = Ending(
                 _signal(groups.get("signal")) or state,
                 _exit_code(groups),
                 number,
-                text[start:][:_SEARCHED_CHARS].strip(),
+                text[_start_of(telling, found) :][:_SEARCHED_CHARS].strip(),
                 of_job=telling.of_job,
                 told_at=tick(),
             )
@@ -312,6 +310,13 @@ def most_telling(endings: Iterable[Ending]) -> Ending:
 def _possible(text: str) -> Iterator[Telling]:
     if present := set(_LITERALS.found_in(text)):
         yield from (row for row in TELLINGS if not present.isdisjoint(row.literals))
+
+
+def _start_of(telling: Telling, found: re.Match[str]) -> int:
+    if telling.form == "notice":
+        return found.start()
+    bar = re.match(LEADING_BAR, found.string[: found.start()])
+    return bar.end() if bar else 0
 
 
 def _signal(word: str | None) -> str | None:

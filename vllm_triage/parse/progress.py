@@ -67,9 +67,10 @@ def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -
         # A worker that outlived its front end may still finish a bar, but begins none.
         return " 0% " in text
     if cue.mark == "ready" or cue.phase == "weights":
-        # Without stdout there is no banner. On a terminal, an actor's late bar covers its name.
-        is_anothers = _is_other_app(run, cue, process) or (cue.phase and run.runs_under_ray)
-        return run.ended and run.ready is not None and not is_anothers
+        # Without stdout there is no banner.
+        is_next = run.ended and run.ready is not None and not _is_other_app(run, cue, process)
+        # On a terminal, an actor's late bar covers its name.
+        return is_next and not (cue.phase and run.runs_under_ray)
     if cue.mark not in OPENINGS:
         return False
     identity = process.identity
