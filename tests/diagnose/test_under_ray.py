@@ -88,3 +88,24 @@ def test_a_failed_health_check_is_no_cause_of_a_death_before_it(end, signature):
 def test_the_replica_that_takes_over_is_a_start_of_its_own():
     again = raw("Rollout pid=51", OFFLINE.replace("10:00:00", "10:01:00"))
     assert outcomes(UP + DIED + UNHEALTHY + again) == ["runtime_crash", "healthy"]
+
+
+def test_a_siblings_late_start_opens_no_run_after_another_apps_end():
+    engine, loaded = OFFLINE.splitlines()
+    other_app = "INFO:     Finished server process [7]\n"
+    late = raw("Rollout pid=51", OFFLINE.replace("10:00:00", "10:01:00").replace("=70", "=71"))
+    assert outcomes(raw(ACTOR, engine) + other_app + raw(ACTOR, loaded) + late) == ["healthy"]
+
+
+def test_an_actor_that_got_ready_beside_a_dead_one_was_no_retry():
+    other, arguments = "Rollout pid=51", record(None, "non-default args: {'model': 'm'}")
+    both = raw(ACTOR, arguments) + raw(other, arguments)
+    died = raw(
+        ACTOR,
+        stack(
+            NO_CACHE, "multiprocessing/process.py _bootstrap", "vllm/entrypoints/llm.py __init__"
+        ),
+    )
+    up = OFFLINE.replace(f"({ENGINE}) ", "") + record(None, "Starting to load model m...")
+    lines = up.splitlines(keepends=True)
+    assert outcomes(both + died + raw(other, lines[0] + lines[2] + lines[1])) == ["startup_failure"]

@@ -83,7 +83,7 @@ def opens_new_run(run: ParsedRun, cue: Cue, process: ParsedProcess, text: str) -
         return False
     if cue.mark == "engine":
         # Data-parallel engines each log it, and so does an engine that a server restarts.
-        again = _opening_of(cue, process) in run.openings
+        again = process.opening(cue.mark) in run.openings
         return again or (run.ready is not None and not identity.rank)
     if cue.mark == "arguments" and not (run.is_server or identity.serves_http):
         # A script without a main guard logs its arguments again in the child that it spawns.
@@ -104,15 +104,10 @@ def _is_new_launch_under_ray(run: ParsedRun, cue: Cue, process: ParsedProcess, t
     """Siblings each log their own start, and Ray may flush one only after another has failed."""
     if "x across cluster]" in text[-60:]:
         return False
-    if _opening_of(cue, process) in run.openings:
+    if process.opening(cue.mark) in run.openings:
         return True
     died = run.first_death.stamp if run.first_death else run.ended_stamp
     return (seconds_between(died, run.last_stamp) or 0) > _RAY_DELAY_SECONDS
-
-
-def _opening_of(cue: Cue, process: ParsedProcess) -> str:
-    who = f"{process.host} {process.pid}" if process.is_forwarded else process.name
-    return f"{cue.mark} {who}"
 
 
 def _identity_of(text: str, process: ParsedProcess, stamp: str | None) -> str:
@@ -310,7 +305,7 @@ def mark_ready(run: ParsedRun, here: Milestone) -> None:
     run.is_ready_as_script = False
     if run.ready is None:
         run.ready = here
-        run.ended = False
+        run.ended, run.ended_stamp = False, None
         advance(run, "serving", here)
 
 
@@ -339,7 +334,7 @@ def _open(run: ParsedRun, cue: Cue, text: str, process: ParsedProcess, here: Mil
     if here.stamp and len(run.identities) <= len(OPENINGS):
         run.identities.add(_identity_of(text, process, here.stamp))
     if len(run.openings) < limits.PROCESSES:
-        run.openings.add(_opening_of(cue, process))
+        run.openings.add(process.opening(cue.mark))
     if cue.mark == "arguments" and run.launch.logged_arguments is None:
         arguments = text.partition("args: ")[2]
         run.launch.logged_arguments = arguments[: limits.ARGUMENT_CHARS]

@@ -80,6 +80,10 @@ class ParsedProcess:
         is_second_engine = identity.role == "engine" and bool(identity.rank)
         return self.is_forwarded or identity.is_rank_label or is_second_engine
 
+    def opening(self, mark: str | None) -> str:
+        """How a run remembers that this process logged it. Ray's actors share their names."""
+        return f"{mark} {self.key if self.is_forwarded else self.name}"
+
 
 @dataclass(slots=True)
 class Link:
@@ -454,7 +458,7 @@ class ParsedRun:
         return record
 
     def logged_arguments_of(self, process: ParsedProcess) -> bool:
-        return process.pid is not None and f"arguments {process.name}" in self.openings
+        return process.pid is not None and process.opening("arguments") in self.openings
 
     def has(self, process: ParsedProcess) -> bool:
         return self.processes.get(process.key) is process

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from vllm_triage.read.header import PREFIX
+
 # Digits, and the characters of a bar or a spinner in ASCII or UTF-8.
 _REDRAWN = b"0123456789 #=>.-\\|/" + bytes(range(0x80, 0x100))
 _SHORT = 1_000
-_ONLY_A_PREFIX = r"(?:\([^()]{1,100} pid=\d+[^()]{0,60}\) )+"
+_ONLY_A_PREFIX = rf"(?:{PREFIX} )+"
 
 
 def segments(line: str) -> list[str]:
