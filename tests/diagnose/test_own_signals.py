@@ -150,3 +150,32 @@ def test_an_excerpt_of_a_script_shows_by_the_notices_words_that_a_stop_would_be_
     missed = record("MainProcess pid=5", ENGINE_EXITED, "WARNING", "10:00:30")
     assert last_run(up + missed).outcome == "runtime_crash"
     assert last_run(up + ENGINE_SIGNALLED + missed).outcome == "healthy"
+
+
+def v0_worker_died(code, pid=33):
+    notice = f"Worker VllmWorkerProcess pid {pid} died, exit code: {code}"
+    return record(None, notice, "ERROR", "10:00:30", f"multiproc_worker_utils.py:{pid}")
+
+
+@pytest.mark.parametrize(
+    ("end", "signature"),
+    [
+        ("", "workers-ended-by-parent"),
+        (v0_worker_died(-9, pid=34), "ended-by-sigkill"),
+        ("vllm-1 exited with code 143\n", "ended-by-request"),
+    ],
+    ids=["alone", "beside-a-kill", "container-stopped"],
+)
+def test_a_v0_workers_sigterm_is_its_parents_unless_more_is_told(end, signature):
+    assert cause(start(version="0.6.3") + v0_worker_died(-15) + end).signature == signature
+
+
+def test_a_health_check_that_finds_a_worker_gone_is_no_cause():
+    found = record(
+        None,
+        "RuntimeError('Worker processes are not running')",
+        "ERROR",
+        "10:00:40",
+        "client.py:305",
+    )
+    assert cause(SERVING + v0_worker_died(-9) + found).signature == "ended-by-sigkill"

@@ -1,5 +1,6 @@
 """Describe a failed run's root: what it is, where it stands, and what to do."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vllm_triage import limits
@@ -19,6 +20,7 @@ from vllm_triage.privacy.secrets import mask_secrets
 
 # Where the log has no message to match, signatures match one of these texts instead.
 _ONLY_ECHOES = "cause missing: only echoes"
+_FIRST_NOTICE = "cause missing: first notice:"
 _CUT_SHORT = "cause missing: traceback cut short"
 _NO_ERROR = "cause missing: no error logged"
 _UNASKED_STOP = "cause missing: shut down unasked"
@@ -144,15 +146,8 @@ class CauseFinder:
 
     def _from_echoes(self, root: Failure) -> Evidence:
         chain = root.chain
-        echoes = (f for f in self._verdict.fatal if f.record.voice == "echo")
-        signal = next(filter(None, (echo.chain.child_signal for echo in echoes)), None)
-        only_echoes = f"{_ONLY_ECHOES}, first {chain.echoes[chain.telling].signature.id}"
         by_ending = self._match(*self._told) if self._ending_may_explain(root) else None
-        matched = by_ending or self._match(
-            _STOPPED_ALONE if root.part.engine_stopped_alone(root.incident) else None,
-            signal and f"ended by {signal}",
-            only_echoes,
-        )
+        matched = by_ending or self._match(*self._told_by_echoes(root))
         # That the wait for a process ran out is all that the log knows of it.
         timeouts = [i for i, s in chain.subjects.items() if s.type.endswith("TimeoutError")]
         texts = [*map(chain.text_of, (chain.telling, *timeouts))]
@@ -161,6 +156,19 @@ class CauseFinder:
             texts.append(self._ending.text)
         message = "\n".join(dict.fromkeys(texts))
         return Evidence(message, root.incident.links[chain.telling].line, matched, chain.telling)
+
+    def _told_by_echoes(self, root: Failure) -> Iterator[str]:
+        """The most telling first. Once one child is lost, the others are told to stop."""
+        chain = root.chain
+        echoes = (f for f in self._verdict.fatal if f.record.voice == "echo")
+        signals = list(filter(None, (echo.chain.child_signal for echo in echoes)))
+        if root.part.engine_stopped_alone(root.incident):
+            yield _STOPPED_ALONE
+        yield from (f"ended by {name}" for name in signals if name not in endings.REQUESTED)
+        if self._verdict.ended_by not in endings.REQUESTED:
+            yield f"{_FIRST_NOTICE} {chain.subjects[chain.telling].text}"
+        yield from (f"ended by {name}" for name in signals)
+        yield f"{_ONLY_ECHOES}, first {chain.echoes[chain.telling].signature.id}"
 
     def _ending_may_explain(self, echo: Failure) -> bool:
         ended_by = self._verdict.ended_by
