@@ -197,6 +197,8 @@ ROUTES_LISTED = _fact("routes_listed", _switch)
 BATCH_RUNNER = _fact("batch_runner", _switch)
 UVICORN_HEARD = _fact("uvicorn_heard", _switch)
 UVICORN_PID = _fact("uvicorn_pid", _count, keep=_latest)
+# uvicorn ended of its own accord. On a signal, vLLM mostly cancels it before it can say so.
+UVICORN_FINISHED = _fact("uvicorn_finished", _switch)
 STOP_SIGNAL = _fact("stop_signal", _text)
 
 # The report's fields that are marked `Logged`.

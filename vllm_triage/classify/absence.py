@@ -82,7 +82,7 @@ def _is_vllms_death(told: Obituary, part: ParsedRun, *, was_ready: bool) -> bool
     """An unnamed program that merely failed may be a client, or the script after its work."""
     was_cut = not was_ready or part.batch_is_surely_cut
     if told.death.deceased == "vllm":
-        return told.death.is_bad or was_cut or _would_log_its_stop(part)
+        return told.death.is_bad or was_cut or part.would_log_its_stop
     if part.last_line - told.line > _LINES_OF_AN_EPILOGUE:
         return False
     # After its batch, a script prints answers, in which an engine or a runner may well die.
@@ -122,13 +122,9 @@ def _had_work_left(part: ParsedRun, *, was_ready: bool, lacks_stop: bool) -> boo
     if facts.HEADLESS in part.facts:
         return lacks_stop
     if part.is_server:
-        return _would_log_its_stop(part)
+        return part.would_log_its_stop
     is_next = part.closing_lines.line - part.last_bar_line <= _LINES_OF_AN_EXIT
     return is_next and part.batch_is_surely_cut
-
-
-def _would_log_its_stop(part: ParsedRun) -> bool:
-    return part.is_server and bool(part.openings) and facts.UVICORN_HEARD in part.facts
 
 
 def _probes(parts: Sequence[ParsedRun], port: str) -> Iterator[Absence]:

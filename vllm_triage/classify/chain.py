@@ -101,6 +101,11 @@ class Chain:
         return all(self._says_little(index, wrapped=False) for index in self.informative)
 
     @property
+    def is_of_a_teardown(self) -> bool:
+        """A process raised it as it took itself down, which something else had made it do."""
+        return self.origin.at_exit and bool(self.informative) and self.only_passes_on
+
+    @property
     def is_deadline(self) -> bool:
         """A wait for the workers ran out, a minute or more after they stopped."""
         in_step = any(map(self._is_deadline_of_a_step, self.informative))

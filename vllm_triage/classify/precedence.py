@@ -35,7 +35,8 @@ def engine_went_first(
 ) -> bool:
     """A script stops its server as soon as requests fail, so the times alone cannot tell."""
     if release.known and _LOGS_ENGINES_STOP <= release.number < _LOGS_EACH_SIGNAL:
-        return False
+        # Only uvicorn tells of a signal at once, and it writes to stderr.
+        return _requests_failed_first(failures, [part for part in parts if part.http_stop])
     if _requests_failed_first(failures, parts):
         return True
     is_heard = any("engine" in part.openings and not part.runs_under_ray for part in parts)
@@ -45,14 +46,28 @@ def engine_went_first(
 
 def _requests_failed_first(failures: Sequence[Failure], parts: Sequence[ParsedRun]) -> bool:
     """An excerpt that begins with such requests may begin below the signal."""
-    early = [f for f in failures if f.part.signalled_stop and not f.incident.after_stop]
+    signalled = [part for part in parts if part.signalled_stop]
+    early = [f for f in failures if f.part in signalled and not f.incident.after_stop]
     shows_the_loss = any(failure.incident.form == "notice" for failure in early)
     if not (shows_the_loss or any(part.shows_start for part in parts)):
         return False
     lost_a_stream = any(f.record.voice == "echo" and f.chain.origin.in_request for f in early)
-    return lost_a_stream or any(map(_failed_before_a_signal, parts))
+    return lost_a_stream or any(map(_failed_before_its_stop, signalled))
 
 
-def _failed_before_a_signal(part: ParsedRun) -> bool:
-    failed, stop = part.failed_answers, part.signalled_stop and part.stop
+def reached_only_a_child(signal: Failure, failures: Sequence[Failure]) -> bool:
+    """A program that was signalled too begins to stop before it can miss its child."""
+    part = signal.part
+    if signal.record.owner not in ("engine", "worker") or part.ctrl_c_line:
+        return False
+    notices = [f for f in failures if f.part is part and f.record.tells_of_death]
+    if not part.answers_http:
+        return any(notice.chain.origin.ends_front_end for notice in notices)
+    ran_on = part.would_log_its_stop and (part.stop is None or _failed_before_its_stop(part))
+    is_missed = not all(notice.incident.after_stop for notice in notices)
+    return is_missed and (ran_on or facts.UVICORN_FINISHED in part.facts)
+
+
+def _failed_before_its_stop(part: ParsedRun) -> bool:
+    failed, stop = part.failed_answers, part.stop
     return stop is not None and failed.count > 0 and failed.line < stop.line

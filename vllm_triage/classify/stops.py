@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from vllm_triage.classify.precedence import is_unannounced
+from vllm_triage import facts
+from vllm_triage.classify.precedence import is_unannounced, reached_only_a_child
 from vllm_triage.classify.record import OF_THE_DEVICE, Failure, Record
 from vllm_triage.parse.endings import REQUESTED, ended_by
 from vllm_triage.parse.landmarks import calls_llm, watches_servers
@@ -82,7 +83,8 @@ class Stops:
         if (failure.chain.origin.at_exit and self.script_finished) or _follows_ctrl_c(failure):
             return True
         is_own = record.is_vllms or incident.form == "native" or self.is_script
-        return record.is_interruption and is_own and record.reach != "clean-up"
+        is_signal = record.is_interruption and is_own and record.reach != "clean-up"
+        return is_signal and not reached_only_a_child(failure, self._failures)
 
     def _is_stopping(self, failure: Failure, fault: Failure | None, *, stopped: bool) -> bool:
         """`fault` is the last error that the engine or a worker logged outside a stop."""
@@ -95,6 +97,8 @@ class Stops:
             return False
         if stopped or (incident.after_stop and self.was_asked):
             return not ((is_crash or failure.ends_script) and self._is_beyond_a_stop(failure))
+        if self._is_teardown_of_a_stop(failure):
+            return True
         is_alone = failure.part.engine_stopped_alone(incident) and not self.was_asked
         if record.tells_of_death and is_alone:
             return False
@@ -111,6 +115,14 @@ class Stops:
         if is_child_gone and (was_stopped or self._was_done_with_its_engine(failure)):
             return any(words in chain.text_of(0) for words in (" died", "exited unexp"))
         return not self._engine_went_first and self._came_with_a_stop(incident.stamp)
+
+    def _is_teardown_of_a_stop(self, failure: Failure) -> bool:
+        """A server's children may take themselves down before it logs its stop."""
+        record, part = failure.record, failure.part
+        if self.is_script or not failure.chain.origin.at_exit or record.voice != "cause":
+            return False
+        was_cancelled = part.ended and facts.UVICORN_FINISHED not in part.facts
+        return (self.was_asked or was_cancelled) and record.kind.name not in _NEVER_OF_A_STOP
 
     def _came_with_a_stop(self, stamp: str | None) -> bool:
         stops = [part.signalled_stop.stamp for part in self._parts if part.signalled_stop]

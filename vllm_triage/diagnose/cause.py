@@ -1,5 +1,6 @@
 """Describe a failed run's root: what it is, where it stands, and what to do."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,13 +21,15 @@ from vllm_triage.privacy.secrets import mask_secrets
 
 # Where the log has no message to match, signatures match one of these texts instead.
 _ONLY_ECHOES = "cause missing: only echoes"
-_FIRST_NOTICE = "cause missing: first notice:"
+_WORKER_EXITED = "cause missing: worker exited"
+_TEARDOWN = "cause missing: only a teardown"
 _CUT_SHORT = "cause missing: traceback cut short"
 _NO_ERROR = "cause missing: no error logged"
 _UNASKED_STOP = "cause missing: shut down unasked"
 _GONE = "cause missing: gone without a word"
 _STOPPED_ALONE = "cause missing: engine stopped alone"
 _INSTALL_FAILED = "install failed"
+_WORKERS_EXIT = r"\b(?P<name>VllmWorker(?:Process)?)\b.* died.{0,20}exit code: (?P<code>-?\d+)"
 _IS_FIRST = "It is the first failure that does not follow from another."
 
 
@@ -76,6 +79,8 @@ class CauseFinder:
             return self._from_cut_traceback(root)
         if root.is_bare_echo:
             return self._from_echoes(root)
+        if root.chain.is_of_a_teardown and not root.record.is_interruption:
+            return self._from_teardown(root)
         return self._from_error(root)
 
     def describe(self, evidence: Evidence) -> tuple[RootCause, Naming]:
@@ -144,6 +149,11 @@ class CauseFinder:
         line = incident.first_line if incident.heading else max(incident.first_line, link.line)
         return Evidence(message or "Traceback", line, matched, root.chain.telling, root.record.site)
 
+    def _from_teardown(self, root: Failure) -> Evidence:
+        chain, index = root.chain, root.chain.telling
+        line = root.incident.links[index].line
+        return Evidence(chain.text_of(index), line, self._match(_TEARDOWN), index, root.record.site)
+
     def _from_echoes(self, root: Failure) -> Evidence:
         chain = root.chain
         by_ending = self._match(*self._told) if self._ending_may_explain(root) else None
@@ -165,8 +175,9 @@ class CauseFinder:
         if root.part.engine_stopped_alone(root.incident):
             yield _STOPPED_ALONE
         yield from (f"ended by {name}" for name in signals if name not in endings.REQUESTED)
-        if self._verdict.ended_by not in endings.REQUESTED:
-            yield f"{_FIRST_NOTICE} {chain.subjects[chain.telling].text}"
+        worker = re.search(_WORKERS_EXIT, chain.subjects[chain.telling].text[:300])
+        if worker and self._verdict.ended_by not in endings.REQUESTED:
+            yield f"{_WORKER_EXITED}, {worker['name']} with {worker['code']}"
         yield from (f"ended by {name}" for name in signals)
         yield f"{_ONLY_ECHOES}, first {chain.echoes[chain.telling].signature.id}"
 

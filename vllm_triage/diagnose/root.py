@@ -27,6 +27,7 @@ class Claim(NamedTuple):
     # Such an echo exists, and quotes another error than this.
     is_passed_over: bool
     only_passes_on: bool
+    is_of_a_teardown: bool
     # A shell or native code wrote it, as a process ended.
     is_native: bool
     # SIGTERM from its parent, which stops its children before it tells of its own error.
@@ -55,7 +56,8 @@ class Claim(NamedTuple):
         """What follows a death may be a wrapper script's complaint, or a request's."""
         record = self.record
         is_telling = record.owner == "engine" or (record.is_vllms and record.moment == "starting")
-        return self.after_notice and (self.only_passes_on or not is_telling)
+        is_late = self.after_notice and (self.only_passes_on or not is_telling)
+        return is_late or self.is_of_a_teardown
 
     @property
     def is_onlookers(self) -> bool:
@@ -143,6 +145,7 @@ def standings_of(fatal: Sequence[Failure]) -> dict[Failure, Standing]:
             is_passed_over=relay is not None and not _is_quoted(failure, relay),
             only_passes_on=failure.chain.only_passes_on
             or (after_a_worker and failure.chain.is_deadline),
+            is_of_a_teardown=failure.chain.is_of_a_teardown,
             is_native=failure.incident.form == "native",
             is_stopped_by_parent=_is_stopped_by_parent(failure, islice(fatal, index + 1, None)),
             beside_an_actors_error=has_actors_error and not failure.process.is_forwarded,

@@ -107,7 +107,7 @@ CUES = (
     _startup("Available KV cache memory", rf"memory: (?P<kv_cache_gib>{_GIB}) GiB", "kv-cache"),
     _startup("for KV cache on node", rf"\((?P<kv_cache_gib>{_GIB})/", "kv-cache"),
     _startup("KV cache size: ", r"size: (?P<kv_cache_tokens>[\d,]+) tokens", "kv-cache"),
-    _startup("U blocks: ", r"# (?:GPU|cuda) blocks(?:: (?P<kv_cache_blocks>\d+))?", "kv-cache"),
+    _startup("U blocks: ", r"# (?:(?:GPU|cuda|rocm) blocks: (?P<kv_cache_blocks>\d+)|\w+ blocks)", "kv-cache"),
     *(_startup(field.line.literal, field.line.pattern) for field in logged_fields()),
     _startup("Disabling the extensible KV cache", "(?P<fixed_kv>)"),
     _startup("Extensible KV cache off:", "(?P<fixed_kv>)"),
@@ -179,7 +179,7 @@ CUES = (
     Cue("curl: (7) ", r"^curl: \(7\) Failed to connect to ", mark="unreachable"),
     Cue("Application shutdown complete", mark="ended"),
     Cue("AsyncLLM engine stopped", mark="ended"),
-    Cue("Finished server process", r"process(?: \[(?P<uvicorn_pid>\d+))?", mark="ended"),
+    Cue("Finished server process", r"process(?P<uvicorn_finished>)(?: \[(?P<uvicorn_pid>\d+))?", mark="ended"),
 )  # fmt: skip
 # What only an exception's message or frames give away.
 ERROR_CUES = (

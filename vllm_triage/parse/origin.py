@@ -116,7 +116,11 @@ _ABORT_AT_EXIT = (
     r"|mutex lock failed|core worker .{0,40}already (?:been )?shutdown"
 )
 # What a thread that reads from a pipe or a socket raises once that has been closed.
-_CHANNEL_CLOSED = r"Bad file descriptor|handle is closed|Context was terminated"
+_CHANNEL_CLOSED = (
+    r"Bad file descriptor|handle is closed|Context was terminated"
+    # A pipe's handle is None from then on.
+    r"|(?s:'NoneType' object cannot be interpreted as an integer.*connection\.py\", line \d+, in _recv\b)"
+)
 # NumPy prints the whole stack above this error, and then raises another that may be caught.
 _ONLY_PRINTED = "AttributeError\n_ARRAY_API not found"
 _EXIT_HOOKS = ("_exitfunc", "_run_finalizers", "__del__")

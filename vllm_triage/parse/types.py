@@ -496,6 +496,11 @@ class ParsedRun:
         return self.is_server or self.takes_requests
 
     @property
+    def would_log_its_stop(self) -> bool:
+        """It is a server's, and shows both vLLM's records of level INFO and uvicorn's lines."""
+        return self.is_server and bool(self.openings) and UVICORN_HEARD in self.facts
+
+    @property
     def is_serving(self) -> bool:
         return self.ready is not None and not self.ended
 
