@@ -199,6 +199,8 @@ UVICORN_HEARD = _fact("uvicorn_heard", _switch)
 UVICORN_PID = _fact("uvicorn_pid", _count, keep=_latest)
 # uvicorn ended of its own accord. On a signal, vLLM mostly cancels it before it can say so.
 UVICORN_FINISHED = _fact("uvicorn_finished", _switch)
+# It opened its port itself, which that of vLLM's server does only in a few old releases.
+UVICORN_BINDS = _fact("uvicorn_binds", _switch)
 STOP_SIGNAL = _fact("stop_signal", _text)
 
 # The report's fields that are marked `Logged`.

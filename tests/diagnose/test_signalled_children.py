@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import GENERATE, MAIN
+from tests.diagnose.test_signs_of_life import ENGINE_GONE, GENERATE, MAIN, bar
 from tests.logs import (
+    ANSWERED,
     API,
     DURING,
     ENGINE,
@@ -16,6 +17,7 @@ from tests.logs import (
     raw,
     record,
     stack,
+    start,
 )
 
 WORKER = "Worker_TP0 pid=80"
@@ -76,6 +78,57 @@ def test_from_0_18_only_uvicorns_line_shows_that_requests_failed_before_a_signal
     text = SERVING + MISSED + FAILED + LOGS_SIGNAL
     assert last_run(text + STOPS).outcome == "runtime_crash"
     assert last_run(text).outcome == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("end", "outcome"), [(STOPS + MISSED, "healthy"), (MISSED + STOPS, "runtime_crash")]
+)
+def test_a_server_that_stops_before_it_misses_a_signalled_worker_was_signalled_too(end, outcome):
+    terminated = record(WORKER, "WorkerProc was terminated", "WARNING", "11:00:00")
+    text = start() + UVICORN_IS_UP + ANSWERED + terminated + end + FINISHED
+    assert last_run(text).outcome == outcome
+
+
+def stderr_of(loader, binds=""):
+    bar = "Loading safetensors checkpoint shards: 100% Completed | 1/1 [00:00<00:00]\n"
+    up = UVICORN_IS_UP.replace(f"({API}) ", "")
+    return (raw(loader, bar) if loader else bar) + up + binds + "INFO:     Shutting down\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        (stderr_of(None), "runtime_crash"),
+        (stderr_of("EngineCore_DP0 pid=70"), "runtime_crash"),
+        (
+            stderr_of(None, "INFO:     Uvicorn running on socket ('0.0.0.0', 8000)\n"),
+            "runtime_crash",
+        ),
+        (stderr_of(None, "INFO:     Uvicorn running on http://0.0.0.0:8000\n"), "healthy"),
+        (stderr_of(ENGINE), "healthy"),
+        (stderr_of(WORKER), "healthy"),
+    ],
+    ids=["v0", "v1", "0.6", "an-app", "from-0.18", "any-release"],
+)
+def test_before_0_18_uvicorn_finishes_only_if_no_signal_came(text, outcome):
+    assert last_run(text + FINISHED.replace(f"({API}) ", "")).outcome == outcome
+    assert last_run(text + "INFO:     Application shutdown complete.\n").outcome == "healthy"
+
+
+def test_a_server_that_shut_itself_down_has_sent_its_engines_signal():
+    ignored = "Exception ignored in atexit callback: <function shutdown at 0x7f>\n" + stack(
+        "KeyboardInterrupt: MQLLMEngine terminated",
+        "vllm/engine/multiprocessing/engine.py signal_handler",
+    )
+    text = stderr_of(None) + FINISHED.replace(f"({API}) ", "") + ignored
+    assert cause(text).signature == "server-shut-down-unasked"
+
+
+@pytest.mark.parametrize(("batch", "is_noted"), [("", True), (bar(100), False)])
+def test_a_script_that_showed_no_finished_batch_may_be_waiting_for_its_engine(batch, is_noted):
+    run = last_run(OFFLINE + batch + ENGINE_GONE)
+    assert run.outcome == "healthy"
+    assert any("waits for a dead engine" in note for note in run.notes) is is_noted
 
 
 def test_an_error_in_a_teardown_does_not_explain_the_death_that_led_to_it():

@@ -582,3 +582,9 @@ def test_a_stop_does_not_excuse_a_ruined_context(stop):
     error = "RuntimeError: CUDA error: device-side assert triggered"
     assert last_run(f"{SERVING}{error}\n{stop}\n").root_cause.message == error
     assert last_run(f"{SERVING}{stop}\n{error}\n").outcome == "healthy"
+
+
+@pytest.mark.parametrize("blocks", ["# CPU blocks: 9", "# HPU blocks: 9, # CPU blocks: 2"])
+def test_an_old_script_is_ready_at_its_cache_on_any_device(blocks):
+    engine = "Initializing an LLM engine (v0.6.3) with config: model='m', device_config=cpu"
+    assert last_run(record(None, f"{engine}\n{blocks}")).outcome == "healthy"

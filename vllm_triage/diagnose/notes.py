@@ -47,6 +47,8 @@ def notes_on(
             "The log ends in the middle of a batch. If the script no longer runs, it was killed "
             "without a word, and `--exit-code` with its exit code tells how."
         )
+    if run.outcome == "healthy" and not run.ended_by:
+        notes += _on_a_lost_engine(verdict)
     if not (run.failed or run.ended or run.ended_by) and any(map(_is_suspended, parts)):
         notes.append(
             "The shell has suspended vLLM, as Ctrl-Z does. It answers nothing, and keeps its port "
@@ -78,6 +80,19 @@ def _on_a_cut_batch(run: Run, parts: Sequence[ParsedRun]) -> Iterator[str]:
         yield (
             f"The stop cut a batch short, at {count}, and its results were not returned."
             f"{advice if run.ended_by == 'time-limit' else ''}"
+        )
+
+
+def _on_a_lost_engine(verdict: Verdict) -> Iterator[str]:
+    """Without a batch's bar, nothing shows that the script was done."""
+    last = next(reversed(verdict.survival), None)
+    if last is None or not last.record.tells_of_death or last.record.moment != "stopping":
+        return
+    part = last.part
+    if not (part.answers_http or part.stop or part.batch_done_at or part.has_steps_left is False):
+        yield (
+            f"The engine was gone at line {last.incident.first_line}, which vLLM also logs as a "
+            "script ends. If the script still runs, it waits for a dead engine."
         )
 
 

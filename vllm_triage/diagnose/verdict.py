@@ -7,16 +7,13 @@ from vllm_triage import facts
 from vllm_triage.classify.absence import Absence
 from vllm_triage.classify.failures import Classified
 from vllm_triage.classify.record import Failure
+from vllm_triage.classify.shutdowns import shut_down_unasked
 from vllm_triage.diagnose.root import Standing, root_of, standings_of
 from vllm_triage.diagnose.rules import Rule, first_that_holds
 from vllm_triage.diagnose.survival import SURVIVAL, SurvivalRule
 from vllm_triage.model import FAILED, Outcome
 from vllm_triage.parse import endings
 from vllm_triage.parse.types import Ending, ParsedRun
-from vllm_triage.read.header import seconds_between
-
-# vLLM looks for a dead engine every few seconds.
-_WATCHDOG_SECONDS = 30
 
 
 class Life(NamedTuple):
@@ -147,14 +144,15 @@ def judge(parts: Sequence[ParsedRun], classified: Classified, ending: Ending) ->
         was_refused,
         has_ended or bool(stop_signal),
         ended_badly,
-        not classified.stop_was_asked and _shut_down_unasked(parts),
+        not classified.stop_was_asked and shut_down_unasked(parts),
         absence is not None,
     )
     rule = first_that_holds(OUTCOMES, life)
 
     logged = _logged_ending(failures)
     ended_by = told if told in endings.EXPLAINED else logged or told
-    if root and logged in endings.REQUESTED and not root.record.is_interruption:
+    died_first = not root.record.is_interruption if root else life.shut_down_unasked
+    if died_first and logged in endings.REQUESTED:
         # A job that went on after vLLM died was ended by its time limit, but vLLM was not.
         ended_by = told
     elif rule.result == "healthy" and not is_current:
@@ -213,27 +211,6 @@ def _unexplained_absence(classified: Classified, ending: Ending) -> Absence | No
     ends = (f for f in classified.failures if f.ends_script or f.record.is_interruption)
     is_explained = not absence.part.is_server and any(ends)
     return None if is_explained else absence
-
-
-def _shut_down_unasked(parts: Sequence[ParsedRun]) -> bool:
-    """On a signal, the server or its engine logs its stop at level INFO."""
-    stopped = [part for part in parts if part.stop]
-    is_alone = all(map(_ends_with_uvicorn, stopped))
-    uvicorns = {part.facts.get(facts.UVICORN_PID) for part in stopped}
-    would_show = any(part.informing_server in uvicorns - {None} for part in parts)
-    return (is_alone and would_show) or any(map(_shut_down_after_failing, parts))
-
-
-def _ends_with_uvicorn(part: ParsedRun) -> bool:
-    is_last = part.stop is not None and part.served_at < part.stop.reached_at
-    return is_last and part.http_stopped_alone and part.ended and not part.ctrl_c_line
-
-
-def _shut_down_after_failing(part: ParsedRun) -> bool:
-    failed = part.failed_answers
-    if not (part.has_records and part.http_stopped_first and part.stop and failed.count):
-        return False
-    return (seconds_between(failed.last_stamp, part.stop.stamp) or 0) <= _WATCHDOG_SECONDS
 
 
 def _stop_signal(parts: Sequence[ParsedRun], classified: Classified) -> str | None:

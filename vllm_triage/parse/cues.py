@@ -9,6 +9,7 @@ from vllm_triage.model import Phase, logged_fields
 # in-use: only an engine that is up logs it. trained: a step of a trainer. hang: the engine waits for its workers.
 # warm-up: work on kernels, which follows the cache's set-up but also comes earlier. warm: it is over.
 # stop, and uvicorn's http-stop: a shutdown that may also follow a crash. signalled: one that was asked for.
+# worker-signal: a worker has got one, from outside or from its engine.
 # ctrl-c: a terminal's echo of it, which may as well have ended a `tail -f`.
 # closing: written as a program exits, however it came to. unreachable: a probe found no server.
 # gave-up: the launcher of several API servers has lost a child, and signals the others.
@@ -20,6 +21,7 @@ Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
     "closing", "unreachable", "gave-up", "driver", "spawned", "recovered", "captured", "training",
+    "worker-signal",
 ]  # fmt: skip
 
 
@@ -128,6 +130,7 @@ CUES = (
     Cue("Started server process", r"process(?P<uvicorn_heard>)(?: \[(?P<uvicorn_pid>\d+))?", mark="uvicorn"),
     Cue("Waiting for application startup", "(?P<uvicorn_heard>)", wakes=False),
     Cue("Application startup complete", "(?P<uvicorn_heard>)", mark="ready"),
+    Cue("Uvicorn running on ", "on (?!socket)(?P<uvicorn_binds>)"),
     Cue("OpenAI server", r"starting OpenAI server|server is ready to accept", mark="ready"),
     Cue("vLLM gRPC server started on", mark="ready", server=True, vllm=True),
     Cue("Processed prompts", r"Processed prompts: +\d", mark="batch", vllm=True),
@@ -159,6 +162,7 @@ CUES = (
     Cue("received shutdown signal (", r"^received shutdown signal \((?:(?P<stop_signal>SIGTERM)|Ctrl-C)\), shutting", mark="signalled"),
     Cue("Shutting down vLLM gRPC server", mark="signalled"),
     Cue("trigger received signal=", r"signal=(?P<stop_signal>SIG[A-Z]+)", mark="stop"),
+    Cue("WorkerProc was terminated", "^WorkerProc", mark="worker-signal"),
     Cue("Shutdown initiated (", mark="stop"),
     Cue("Shutting down", r"^INFO: +Shutting down$", mark="http-stop"),
     Cue("Parent process exited", "^Parent process exited, terminating", mark="closing"),

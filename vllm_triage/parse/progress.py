@@ -245,6 +245,8 @@ def _mark_trouble(run: ParsedRun, cue: Cue, text: str, here: Milestone) -> None:
     elif cue.mark == "gave-up":
         run.lost_children.extend(here.line, text, here.stamp)
         run.signalled_stop = None
+    elif cue.mark == "worker-signal":
+        run.worker_signalled_at = here.reached_at
     elif cue.mark == "ctrl-c":
         run.ctrl_c_line = here.line
     elif cue.mark == "closing":
@@ -261,7 +263,11 @@ def _note_stop(run: ParsedRun, cue: Cue, here: Milestone) -> None:
     run.stop = run.stop or here
     if is_uvicorns:
         run.http_stop = run.http_stop or here
-    if cue.mark == "signalled" and not run.launcher_gave_up:
+    # From 0.18 to 0.22 a busy server logs no signal, but stops before it can miss its workers.
+    is_with_workers = (
+        is_uvicorns and run.last_incident_at <= run.last_work_at < run.worker_signalled_at
+    )
+    if (cue.mark == "signalled" or is_with_workers) and not run.launcher_gave_up:
         run.signalled_stop = run.signalled_stop or here
 
 

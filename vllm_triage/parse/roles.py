@@ -53,6 +53,8 @@ _NAMES = (
     (r"SpawnProcess|ForkProcess|Process-\d|Rust|DPSupervisor|\w*Coordinator", Identity("guest")),
     (r"(?i)\w*vllm", Identity("guest", True, is_forwarded=True)),
 )  # fmt: skip
+# From 0.18, a lone engine is "EngineCore" and its workers begin with "Worker".
+_BEFORE_0_18 = r"APIServer$|EngineCore_(?:DP)?0$|VllmWorker"
 _RAY_ACTOR = Identity("guest", is_forwarded=True)
 
 
@@ -63,3 +65,8 @@ def identify(name: str) -> Identity:
             rank = found.groupdict().get("rank")
             return identity._replace(rank=int(rank)) if rank else identity
     return _RAY_ACTOR
+
+
+def may_be_before_0_18(name: str) -> bool:
+    """False for any name that a later server of one engine gives."""
+    return re.match(_BEFORE_0_18, name) is not None

@@ -375,6 +375,7 @@ class ParsedRun:
     lost_children: Streak = field(default_factory=Streak)
     # The line on which a terminal last echoed Ctrl-C.
     ctrl_c_line: int | None = None
+    worker_signalled_at: int = 0
     http_stop: Milestone | None = None
     # No engine logged a stop of its own, before uvicorn's or after it.
     http_stopped_alone: bool = False
