@@ -184,3 +184,28 @@ def test_an_error_that_leaves_the_handler_of_a_request_breaks_the_loop():
     ]
     failed = error_of(ENGINE, stack("OddError: unlucky", *frames, top=False), "core.py:9")
     assert outcome(OFFLINE + failed) == "runtime_crash"
+
+
+A_REQUEST_FAILS = "ERROR:    Exception in ASGI application\n" + stack(
+    "asyncio.exceptions.CancelledError", "starlette/responses.py wrap"
+)
+
+
+@pytest.mark.parametrize("before", ["", SERVING], ids=["excerpt", "whole"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        error_of(None, "TimeoutError('No heartbeat received from MQLLMEngine')", "client.py:9"),
+        error_of(None, "KeyError('unlucky')", "engine.py:9"),
+        error_of(None, "'cmpl-1'", "async_llm.py:9"),
+        error_of(None, "EngineCore encountered a fatal error.", "core.py:9"),
+        record(None, DUMPED, where="model_runner_base.py:9"),
+    ],
+    ids=["heartbeat", "v0-engine", "output-handler", "heading", "dump"],
+)
+def test_a_request_that_fails_next_does_not_hide_the_line_of_a_death(before, line):
+    assert outcome(before + line + A_REQUEST_FAILS) == "runtime_crash"
+
+
+def test_an_engine_that_is_given_up_was_serving():
+    assert outcome(error_of(None, "KeyError('unlucky')", "engine.py:9")) == "runtime_crash"

@@ -9,7 +9,7 @@ from vllm_triage.library.matcher import Matched, Matcher, Subject
 from vllm_triage.library.situation import Situation
 from vllm_triage.parse.deaths import is_omen
 from vllm_triage.parse.noting import printed_error
-from vllm_triage.parse.origin import heading_of, origin_of, place_of
+from vllm_triage.parse.origin import gives_up, heading_of, origin_of, place_of
 from vllm_triage.parse.strays import tells_of_device
 from vllm_triage.parse.tracebacks import exception_in_repr
 from vllm_triage.parse.types import Incident, Link, NotedLine, ParsedRun
@@ -18,6 +18,7 @@ _LAST_LINES = 12
 _LINES_OF_A_RECORD = 10
 # It has no level where vLLM sets up its logging only after its imports.
 _BARE_WARNING = "failed to import from "
+_IN_THE_WAKE = ("request", "clean-up")
 _TRAILERS = ("Set TORCHDYNAMO_VERBOSE=1", "Compile with `TORCH_USE_CUDA_DSA`")
 
 
@@ -116,7 +117,8 @@ def _error_records(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incid
             continue
         heading = heading_of(line.text)
         in_request = "request" in (heading and heading.reach, place_of(line.where).reach)
-        is_late = line.after_ready or (not part.shows_start and (in_request or part.ready))
+        is_of_serving = in_request or part.ready or gives_up(line.where, line.text)
+        is_late = line.after_ready or (is_of_serving and not part.shows_start)
         if not is_late or (heading and not in_request):
             continue
         # Python's records may have several lines, and the Rust front end's have one.
@@ -141,7 +143,7 @@ def _record(line: NotedLine) -> Incident:
 
 def _lone_announcement(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:
     """What announces a traceback that is missing: the log ends, was filtered, or lacks stderr."""
-    last_at = max(part.last_incident_at, *(i.logged_at for i in incidents), 0)
+    last_at = _last_that_may_be_announced(part, incidents)
     later = [line for line in part.noted if line.logged_at > last_at]
     for line in later:
         heading = heading_of(line.text) if line.level == "ERROR" else None
@@ -152,6 +154,13 @@ def _lone_announcement(part: ParsedRun, incidents: Sequence[Incident]) -> list[I
     # The last may quote the error.
     omens = [line for line in later if line.level and is_omen(line.text)]
     return [line.as_incident("notice") for line in omens[-1:]]
+
+
+def _last_that_may_be_announced(part: ParsedRun, incidents: Sequence[Incident]) -> int:
+    """Requests fail, and objects are cleaned up, in the wake of a death."""
+    own = [i.logged_at for i in incidents if origin_of(i).reach not in _IN_THE_WAKE]
+    is_repeat_last = not incidents or origin_of(incidents[-1]).reach not in _IN_THE_WAKE
+    return max([*own, part.last_incident_at if is_repeat_last else 0])
 
 
 def _lone_trailer(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:

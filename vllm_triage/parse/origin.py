@@ -183,13 +183,15 @@ def _read(incident: Incident) -> Origin:
     is_shrugged = is_whole and is_shrugged_off(stack, is_starting=not incident.after_ready)
     caught_aside = is_printed or (is_whole and is_side_work(stack))
     reach = "clean-up" if runs_at_exit else marks.reach or place.reach
-    reach = "loop" if reach in (None, "request") and _gives_up(incident) else reach
+    gave_up = gives_up(incident.where, incident.heading)
+    reach = "loop" if reach in (None, "request") and gave_up else reach
     reach = "logged" if is_printed else reach or ("logged" if caught_aside else None)
     from_top = not (is_printed or is_shrugged) and _is_from_top(incident, above, frames, marks)
     program = _program_of(incident, stack, words, from_top)
     phase = (heading and heading.phase) or marks.phase
     is_guess = marks.is_guess and not (heading and heading.phase)
-    if phase is None and ((place.reach and not stack) or re.search(_OF_A_RUNNING_ENGINE, words)):
+    is_of_serving = not stack and (place.reach or (gave_up and incident.form == "record"))
+    if phase is None and (is_of_serving or re.search(_OF_A_RUNNING_ENGINE, words)):
         phase = None if marks.builds_engine else "serving"
     elif incident.form == "launcher" or (from_top and "No module named 'vllm" in words):
         phase = "import" if incident.ends_front_end or from_top else None
@@ -238,8 +240,8 @@ def file_of(where: str | None) -> str:
     return (where or "").rpartition("/")[2].partition(":")[0]
 
 
-def _gives_up(incident: Incident) -> bool:
-    return re.match(_GIVES_UP, f"{file_of(incident.where)} {incident.heading}") is not None
+def gives_up(where: str | None, text: str) -> bool:
+    return re.match(_GIVES_UP, f"{file_of(where)} {text}") is not None
 
 
 def _has_anothers_heading(incident: Incident, frames: Sequence[list[Frame]]) -> bool:
