@@ -209,3 +209,17 @@ def test_a_request_that_fails_next_does_not_hide_the_line_of_a_death(before, lin
 
 def test_an_engine_that_is_given_up_was_serving():
     assert outcome(error_of(None, "KeyError('unlucky')", "engine.py:9")) == "runtime_crash"
+
+
+@pytest.mark.parametrize(
+    ("reported", "expected"),
+    [("OddError: no such adapter", "healthy"), ("KeyError: 'role'", "runtime_crash")],
+)
+def test_a_worker_lives_on_only_after_an_error_that_a_request_was_handed(reported, expected):
+    failed = logged(
+        WORKER, "WorkerProc hit an exception.", "OddError: no such adapter", "worker_busy_loop"
+    )
+    request = "ERROR:    Exception in ASGI application\n" + stack(
+        reported, "starlette/routing.py app"
+    )
+    assert outcome(SERVING + failed + request) == expected

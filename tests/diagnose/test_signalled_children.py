@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import ENGINE_GONE, GENERATE, MAIN, bar
+from tests.diagnose.test_signs_of_life import ENGINE_GONE, GENERATE, ILLEGAL, MAIN, bar
 from tests.logs import (
     ANSWERED,
     API,
@@ -157,3 +157,21 @@ def test_a_thread_may_find_its_pipe_closed_just_before_a_stop_is_logged(end, out
         "/usr/lib/python3.11/multiprocessing/connection.py _recv",
     )
     assert last_run(f"{SERVING}Exception in thread Thread-1:\n{closed}{end}").outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [
+        (ILLEGAL, "runtime_crash"),
+        ("ConnectionResetError: [Errno 104] Connection reset by peer", "healthy"),
+    ],
+)
+def test_a_shutdown_with_no_signal_does_not_excuse_an_engines_fault_below_it(error, outcome):
+    assert last_run(STOPS + FINISHED + record(ENGINE, error, "ERROR")).outcome == outcome
+
+
+def test_of_two_prefixes_on_a_raw_exception_that_of_the_open_traceback_counts():
+    *frames, error = TEARDOWN_FAILS.splitlines(keepends=True)
+    collided = error.replace(") ", ") (Worker_TP1 pid=81) ", 1)
+    run = last_run("".join(frames) + collided)
+    assert run.root_cause.signature == "only-a-teardown-error"

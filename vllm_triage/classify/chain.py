@@ -189,6 +189,10 @@ class Chain:
         found = (n for pattern, n in _INTERRUPTIONS if any(re.search(pattern, t) for t in texts))
         return next(found, None) or next(filter(None, map(signal_in, texts)), None)
 
+    def is_quoted_in(self, text: str) -> bool:
+        messages = ("".join(self.incident.links[i].message_lines[:1]) for i in self.informative)
+        return any(message[:30] in text for message in messages)
+
     def _says_little(self, index: int, *, wrapped: bool) -> bool:
         """What is half built or half dead often fails again as it is taken down."""
         if index == 0 and self.origin.broke_event_loop:

@@ -21,6 +21,7 @@ _LONGEST_WAIT_SECONDS = 660
 _UNNOTICED_SECONDS = 10
 # Statistics cover 10 s each, so the second line after an error is the first without tokens.
 _STANDSTILL_SECONDS = 25
+_REPORTS_SEARCHED = 20
 
 
 class Sequels:
@@ -38,7 +39,7 @@ class Sequels:
 
     def complete(self) -> None:
         next_death: Failure | None = None
-        failure_was_reported = False
+        reports: list[Failure] = []
         for failure in reversed(self._failures):
             record = failure.record
             if record.moment == "starting":
@@ -46,10 +47,11 @@ class Sequels:
             elif record.moment == "stopping":
                 sequel = "died" if next_death or self._exited_with_error else "stopped"
             else:
-                sequel = self._while_serving(failure, next_death, failure_was_reported)
+                sequel = self._while_serving(failure, next_death, reports)
             failure.record = record._replace(sequel=sequel)
             next_death = failure if _announces_death(failure) else next_death
-            failure_was_reported |= record.reach in ("call", "request") and record.owner != "worker"
+            if record.reach in ("call", "request") and record.owner != "worker":
+                reports = [failure, *reports[:_REPORTS_SEARCHED]]
 
     @property
     def _exited_with_error(self) -> bool:
@@ -66,7 +68,7 @@ class Sequels:
         return "died" if died else "silence"
 
     def _while_serving(
-        self, failure: Failure, next_death: Failure | None, was_reported: bool
+        self, failure: Failure, next_death: Failure | None, reports: Sequence[Failure]
     ) -> Sequel:
         record, incident, part = failure.record, failure.incident, failure.part
         if is_surely_dead(failure) or ended_rays_driver(failure):
@@ -87,7 +89,7 @@ class Sequels:
             return "stopped"
         if record.is_final:
             return "died"
-        if _seemed_alive(failure) or (record.owner == "worker" and was_reported):
+        if _seemed_alive(failure) or _was_handed_on(failure, reports):
             return "went-on"
         if self._ended_badly:
             return "died"
@@ -119,6 +121,14 @@ def _worked_later(failure: Failure) -> bool:
     is_crash = _is_native_crash(failure) or _broke_a_servers_engine(failure)
     is_crash |= record.ruins_device and record.is_vllms and record.in_server
     return not is_crash or part.last_stamp != incident.stamp
+
+
+def _was_handed_on(failure: Failure, reports: Sequence[Failure]) -> bool:
+    """A worker lives on after an error with which a call or a request was then answered."""
+    if failure.record.owner != "worker":
+        return False
+    texts = (subject.text for report in reports for subject in report.chain.subjects.values())
+    return any(map(failure.chain.is_quoted_in, texts))
 
 
 def _brought_a_standstill(failure: Failure) -> bool:

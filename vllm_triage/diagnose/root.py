@@ -130,6 +130,7 @@ def standings_of(fatal: Sequence[Failure]) -> dict[Failure, Standing]:
     )
     first_notice = next(notices, len(fatal))
     relay = next((f for f in fatal if f.record.voice == "echo" and f.chain.carried_text), None)
+    relayed = relay.chain.carried_text if relay else None
     standings, after_a_cause = {}, False
     # Ray passes a worker's error on only after the engine has given up waiting for it.
     after_a_worker = any(f.process.is_forwarded and _is_a_workers_own(f.record) for f in fatal)
@@ -142,7 +143,7 @@ def standings_of(fatal: Sequence[Failure]) -> dict[Failure, Standing]:
             after_notice=index > first_notice and failure.part is fatal[first_notice].part,
             after_a_cause=after_a_cause,
             relays=failure is relay,
-            is_passed_over=relay is not None and not _is_quoted(failure, relay),
+            is_passed_over=relayed is not None and not failure.chain.is_quoted_in(relayed),
             only_passes_on=failure.chain.only_passes_on
             or (after_a_worker and failure.chain.is_deadline),
             is_of_a_teardown=failure.chain.is_of_a_teardown,
@@ -203,9 +204,3 @@ def _is_vllms_end(record: Record) -> bool:
 def _has_own_reason(record: Record) -> bool:
     is_own = record.kind.name not in ("peer-lost", "collective", "interruption")
     return is_own and record.voice == "cause" and not record.is_side_work
-
-
-def _is_quoted(failure: Failure, relay: Failure) -> bool:
-    links = failure.incident.links
-    messages = ("".join(links[index].message_lines[:1]) for index in failure.chain.informative)
-    return any(message[:30] in (relay.chain.carried_text or "") for message in messages)

@@ -104,11 +104,10 @@ class Stream:
         self.run.last_line = number
         label = (prefixes, rank, host)
         process = self.speakers.known(label) or self._meet(label, number)
-        if (
-            level == "ERROR"
-            and (self.speakers.owed or not prefixes)
-            and _LONE_EXCEPTION.match(body)
-        ):
+        is_in_doubt = (
+            level in (None, "ERROR") if self.speakers.owed else level == "ERROR" and not prefixes
+        )
+        if is_in_doubt and _LONE_EXCEPTION.match(body):
             process = self.speakers.raiser((process, location), stamp, self.open)
         if self.open.exit_slot and not start.end():
             if continues_an_exit(body):
