@@ -99,6 +99,7 @@ def stderr_of(loader, binds=""):
     ("text", "outcome"),
     [
         (stderr_of(None), "runtime_crash"),
+        (record(None, "Odd.", "WARNING") + stderr_of(None), "runtime_crash"),
         (stderr_of("EngineCore_DP0 pid=70"), "runtime_crash"),
         (
             stderr_of(None, "INFO:     Uvicorn running on socket ('0.0.0.0', 8000)\n"),
@@ -108,7 +109,7 @@ def stderr_of(loader, binds=""):
         (stderr_of(ENGINE), "healthy"),
         (stderr_of(WORKER), "healthy"),
     ],
-    ids=["v0", "v1", "0.6", "an-app", "from-0.18", "any-release"],
+    ids=["v0", "level-warning", "v1", "0.6", "an-app", "from-0.18", "any-release"],
 )
 def test_before_0_18_uvicorn_finishes_only_if_no_signal_came(text, outcome):
     assert last_run(text + FINISHED.replace(f"({API}) ", "")).outcome == outcome

@@ -40,4 +40,4 @@ def _finished_as_only_a_dead_server_does(part: ParsedRun) -> bool:
     names = (process.name for process in part.processes.values() if process.pid is not None)
     # The bar of the weights bears the name of the process that loads them.
     is_old = "weights" in part.phases and all(map(may_be_before_0_18, names))
-    return facts.UVICORN_FINISHED in known and is_vllms and is_old and not part.has_records
+    return facts.UVICORN_FINISHED in known and is_vllms and is_old and not part.openings
