@@ -2,13 +2,14 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import ENGINE_GONE, GENERATE, ILLEGAL, MAIN, bar
+from tests.diagnose.test_signs_of_life import CANCELLED, ENGINE_GONE, GENERATE, ILLEGAL, MAIN, bar
 from tests.logs import (
     ANSWERED,
     API,
     DURING,
     ENGINE,
     ENGINE_DEAD,
+    ENGINE_EXITED,
     OFFLINE,
     SERVING,
     access,
@@ -176,3 +177,23 @@ def test_of_two_prefixes_on_a_raw_exception_that_of_the_open_traceback_counts():
     collided = error.replace(") ", ") (Worker_TP1 pid=81) ", 1)
     run = last_run("".join(frames) + collided)
     assert run.root_cause.signature == "only-a-teardown-error"
+
+
+ENGINE_SIGNALLED = record(ENGINE, "[shutdown] EngineCore: trigger received signal=SIGTERM")
+ABORTS = record(ENGINE, "[shutdown] EngineCore: aborting in-flight requests count=2")
+SCRIPT_MISSES_IT = record("MainProcess pid=5", ENGINE_EXITED, "WARNING", "10:00:04")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("", SCRIPT_MISSES_IT), (bar(40), bar(100))],
+    ids=["hangs", "ends-its-batch"],
+)
+def test_a_script_has_failed_if_it_outlives_an_engine_that_aborted_its_requests(before, after):
+    up = OFFLINE.replace("v0.11.0", "v0.35.0") + record(
+        "MainProcess pid=5", "Supported tasks: ['generate']"
+    )
+    text = up + before + ENGINE_SIGNALLED
+    assert cause(text + ABORTS + after).signature == "engine-stopped-alone"
+    assert last_run(text + after).outcome == "healthy"
+    assert last_run(text + CANCELLED + ABORTS + after).outcome == "healthy"

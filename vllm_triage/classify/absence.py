@@ -34,6 +34,8 @@ class Absence(NamedTuple):
     part: ParsedRun
     signal: str | None = None
     exit_code: int | None = None
+    # Only the engine is gone, which was told to stop.
+    was_stopped_alone: bool = False
 
 
 def absence_of(
@@ -50,13 +52,22 @@ def absence_of(
     if any(part.ctrl_c_line for part in parts):
         return None
     if any(part.stop for part in parts):
-        return next(_obituaries(parts, _tells_of_a_failed_stop), None)
+        failed_stops = (*_obituaries(parts, _tells_of_a_failed_stop), *_aborted_batches(parts))
+        return next(iter(failed_stops), None)
     # Ray may drop an actor's last lines, and its driver's go on.
     lacks_stop &= not any(part.runs_under_ray for part in parts)
     exits = _exits(parts, was_ready=was_ready, lacks_stop=lacks_stop)
     told = _obituaries(parts, partial(_is_vllms_death, was_ready=was_ready))
     seen = (*_onlookers(failures, port), *_probes(parts, port), *exits, *told)
     return min(seen, key=lambda a: (not a.signal, not a.exit_code, a.line), default=None)
+
+
+def _aborted_batches(parts: Sequence[ParsedRun]) -> Iterator[Absence]:
+    """An aborted request counts as done, so a script that was not signalled ends its batch."""
+    for part in parts:
+        aborted = part.aborted
+        if 0 < aborted.last_at < part.batch_done_at and not part.runs_under_ray:
+            yield Absence(aborted.line, aborted.text, part, was_stopped_alone=True)
 
 
 def _obituaries(

@@ -71,7 +71,8 @@ class CauseFinder:
     def evidence(self) -> Evidence:
         root, absence = self._verdict.root, self._verdict.absence
         if absence:
-            matched = self._match(*self._told, None if absence.exit_code else _GONE, _NO_ERROR)
+            how = _STOPPED_ALONE if absence.was_stopped_alone else _GONE
+            matched = self._match(*self._told, None if absence.exit_code else how, _NO_ERROR)
             return Evidence(absence.text, absence.line, matched)
         if root is None:
             return self._from_ending()

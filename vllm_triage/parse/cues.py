@@ -9,7 +9,7 @@ from vllm_triage.model import Phase, logged_fields
 # in-use: only an engine that is up logs it. trained: a step of a trainer. hang: the engine waits for its workers.
 # warm-up: work on kernels, which follows the cache's set-up but also comes earlier. warm: it is over.
 # stop, and uvicorn's http-stop: a shutdown that may also follow a crash. signalled: one that was asked for.
-# worker-signal: a worker has got one, from outside or from its engine.
+# worker-signal: a worker has got one, from outside or from its engine. aborted: a stop has cut requests short.
 # ctrl-c: a terminal's echo of it, which may as well have ended a `tail -f`.
 # closing: written as a program exits, however it came to. unreachable: a probe found no server.
 # gave-up: the launcher of several API servers has lost a child, and signals the others.
@@ -21,7 +21,7 @@ Mark = Literal[
     "banner", "arguments", "engine", "platform", "loaded", "uvicorn", "ready", "batch", "in-use",
     "warm-up", "warm", "trained", "hang", "stop", "http-stop", "signalled", "ctrl-c", "ended",
     "closing", "unreachable", "gave-up", "driver", "spawned", "recovered", "captured", "training",
-    "worker-signal",
+    "worker-signal", "aborted",
 ]  # fmt: skip
 
 
@@ -163,6 +163,7 @@ CUES = (
     Cue("Shutting down vLLM gRPC server", mark="signalled"),
     Cue("trigger received signal=", r"signal=(?P<stop_signal>SIG[A-Z]+)", mark="stop"),
     Cue("WorkerProc was terminated", "^WorkerProc", mark="worker-signal"),
+    Cue("EngineCore: aborting in-flight", r"count=[1-9]", mark="aborted"),
     Cue("Shutdown initiated (", mark="stop"),
     Cue("Shutting down", r"^INFO: +Shutting down$", mark="http-stop"),
     Cue("Parent process exited", "^Parent process exited, terminating", mark="closing"),

@@ -247,6 +247,8 @@ def _mark_trouble(run: ParsedRun, cue: Cue, text: str, here: Milestone) -> None:
         run.signalled_stop = None
     elif cue.mark == "worker-signal":
         run.worker_signalled_at = here.reached_at
+    elif cue.mark == "aborted":
+        run.aborted.extend(here.line, text, here.stamp)
     elif cue.mark == "ctrl-c":
         run.ctrl_c_line = here.line
     elif cue.mark == "closing":

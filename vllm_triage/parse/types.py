@@ -376,6 +376,8 @@ class ParsedRun:
     # The line on which a terminal last echoed Ctrl-C.
     ctrl_c_line: int | None = None
     worker_signalled_at: int = 0
+    # The engine says that its stop has cut requests short.
+    aborted: Streak = field(default_factory=Streak)
     http_stop: Milestone | None = None
     # No engine logged a stop of its own, before uvicorn's or after it.
     http_stopped_alone: bool = False
@@ -544,7 +546,7 @@ class ParsedRun:
 
     def engine_stopped_alone(self, death: Incident) -> bool:
         """A server that was signalled too says so, or stops before it misses its engine."""
-        is_at_work = self.takes_requests if self.is_server else self.mid_batch
+        is_at_work = self.takes_requests if self.is_server else self.mid_batch or self.aborted.count
         is_whole = is_at_work and self.shows_start
         if not (is_whole and death.after_stop) or self.signalled_stop or self.launcher_gave_up:
             return False
