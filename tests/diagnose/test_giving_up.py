@@ -24,6 +24,7 @@ from tests.logs import (
     cause,
     crash,
     logged,
+    outcomes,
     record,
     stack,
     start,
@@ -223,3 +224,14 @@ def test_a_worker_lives_on_only_after_an_error_that_a_request_was_handed(reporte
         reported, "starlette/routing.py app"
     )
     assert outcome(SERVING + failed + request) == expected
+
+
+@pytest.mark.parametrize(
+    ("time", "expected"),
+    [("10:05:00", ["runtime_crash"]), ("09:00:00", ["runtime_crash", "healthy"])],
+    ids=["quoted-first", "of-an-older-run"],
+)
+def test_a_lone_line_of_a_death_above_a_start_is_placed_by_its_time(time, expected):
+    assert (
+        outcomes(error_of(None, "KeyError('unlucky')", "engine.py:9", time) + SERVING) == expected
+    )

@@ -20,6 +20,7 @@ from vllm_triage.parse.endings import REFUSED, most_telling
 from vllm_triage.parse.origin import origin_of
 from vllm_triage.parse.ownership import own_job
 from vllm_triage.parse.parser import LogParser
+from vllm_triage.parse.restarts import last_words
 from vllm_triage.parse.surroundings import Surroundings
 from vllm_triage.parse.types import Ending, ParsedRun
 
@@ -284,7 +285,7 @@ def _has_substance(run: ParsedRun) -> bool:
         return True
     incidents = run.all_incidents()
     if run.phases or not incidents:
-        return bool(run.phases) or _was_refused(run)
+        return bool(run.phases or last_words(run)) or _was_refused(run)
     # A command that failed beside a server which goes on answering was not that server.
     is_own = any(origin_of(incident).program == "vllm" for incident in incidents)
     return is_own and run.served_at < incidents[0].logged_at

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from vllm_triage.parse.origin import origin_of
+from vllm_triage.parse.restarts import last_words
 from vllm_triage.parse.types import ParsedRun
 from vllm_triage.read.header import signed_seconds
 
@@ -45,7 +46,8 @@ def is_later_part_of(before: ParsedRun, last: Sequence[ParsedRun]) -> bool:
     if _dies_unannounced(before):
         return False
     # The top of the next logo is filed with the run before it, so `has_records` cannot tell.
-    if stamp := next(filter(None, (incident.stamp for incident in incidents)), None):
+    stamps = [*(each.stamp for each in incidents), *(line.stamp for line in last_words(before))]
+    if stamp := next(filter(None, stamps), None):
         # A raw line bears the stamp of the record before it, which may be the start's first.
         is_later = (signed_seconds(start.first_stamp, stamp) or 0) > 0
         beyond = signed_seconds(start.last_stamp, stamp) or 0

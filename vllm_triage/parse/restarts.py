@@ -7,9 +7,9 @@ import re
 
 from vllm_triage import facts
 from vllm_triage.parse.installs import is_of_an_install
-from vllm_triage.parse.origin import heading_of, origin_of
+from vllm_triage.parse.origin import gives_up, heading_of, origin_of
 from vllm_triage.parse.roles import identify
-from vllm_triage.parse.types import Incident, Origin, ParsedRun
+from vllm_triage.parse.types import Incident, NotedLine, Origin, ParsedRun
 from vllm_triage.read.header import signed_seconds
 
 _CLOCKS_APART_SECONDS = 2
@@ -84,7 +84,14 @@ def is_next_launch(run: ParsedRun, incident: Incident) -> bool:
 
 def is_of_another_start(run: ParsedRun) -> bool:
     """At a run's first opening: whether the errors above it cannot have come before it in time."""
-    return not run.openings and any(_is_out_of_place(incident, run) for incident in run.pinned)
+    if run.openings:
+        return False
+    return bool(last_words(run)) or any(_is_out_of_place(incident, run) for incident in run.pinned)
+
+
+def last_words(run: ParsedRun) -> list[NotedLine]:
+    """The records with which a running engine is given up. They are not yet incidents."""
+    return [line for line in run.noted if line.is_error_record and gives_up(line.where, line.text)]
 
 
 def is_next_install(run: ParsedRun, text: str) -> bool:
