@@ -235,3 +235,21 @@ def test_a_lone_line_of_a_death_above_a_start_is_placed_by_its_time(time, expect
     assert (
         outcomes(error_of(None, "KeyError('unlucky')", "engine.py:9", time) + SERVING) == expected
     )
+
+
+@pytest.mark.parametrize(
+    "wake",
+    [
+        "Task exception was never retrieved\n"
+        + stack("zmq.error.ZMQError: no", "zmq/_future.py poll"),
+        stack(
+            "openai.APIConnectionError: Connection error.", MAIN, "openai/_base_client.py request"
+        ),
+        stack("KeyError: '/psm_1'", "/usr/lib/python3.12/multiprocessing/resource_tracker.py main"),
+        "^C" + stack("KeyboardInterrupt", "/venv/bin/vllm <module>"),
+    ],
+    ids=["task", "client", "tracker", "ctrl-c"],
+)
+def test_an_error_in_its_wake_is_not_the_one_that_a_line_announced(wake):
+    dumped = record(None, DUMPED, time="10:05:00", where="model_runner_base.py:9")
+    assert outcome(SERVING + dumped + wake) == "runtime_crash"

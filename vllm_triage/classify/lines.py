@@ -18,7 +18,6 @@ _LAST_LINES = 12
 _LINES_OF_A_RECORD = 10
 # It has no level where vLLM sets up its logging only after its imports.
 _BARE_WARNING = "failed to import from "
-_IN_THE_WAKE = ("request", "clean-up")
 _TRAILERS = ("Set TORCHDYNAMO_VERBOSE=1", "Compile with `TORCH_USE_CUDA_DSA`")
 
 
@@ -157,10 +156,19 @@ def _lone_announcement(part: ParsedRun, incidents: Sequence[Incident]) -> list[I
 
 
 def _last_that_may_be_announced(part: ParsedRun, incidents: Sequence[Incident]) -> int:
-    """Requests fail, and objects are cleaned up, in the wake of a death."""
-    own = [i.logged_at for i in incidents if origin_of(i).reach not in _IN_THE_WAKE]
-    is_repeat_last = not incidents or origin_of(incidents[-1]).reach not in _IN_THE_WAKE
-    return max([*own, part.last_incident_at if is_repeat_last else 0])
+    """A repeat is only counted, and is taken to be of the last incident."""
+    own = [incident.logged_at for incident in incidents if not _is_in_the_wake(incident)]
+    is_wake_last = bool(incidents) and _is_in_the_wake(incidents[-1])
+    return max([*own, 0 if is_wake_last else part.last_incident_at])
+
+
+def _is_in_the_wake(incident: Incident) -> bool:
+    """After a death, requests, tasks and clients fail, and somebody presses Ctrl-C."""
+    origin = origin_of(incident)
+    is_slight = origin.reach in ("request", "clean-up", "background", "warning")
+    is_interrupt = incident.links[-1].type == "KeyboardInterrupt"
+    is_anothers = origin.program != "vllm" and incident.is_whole_traceback
+    return is_slight or is_interrupt or is_anothers
 
 
 def _lone_trailer(part: ParsedRun, incidents: Sequence[Incident]) -> list[Incident]:

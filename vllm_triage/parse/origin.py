@@ -179,7 +179,7 @@ def _read(incident: Incident) -> Origin:
         heading, marks = None, build
     place = place_of(incident.where)
     runs_at_exit = bool(stack) and stack[0].function in _EXIT_HOOKS
-    is_whole, is_printed = _is_whole(incident), words.startswith(_ONLY_PRINTED)
+    is_whole, is_printed = incident.is_whole_traceback, words.startswith(_ONLY_PRINTED)
     is_shrugged = is_whole and is_shrugged_off(stack, is_starting=not incident.after_ready)
     caught_aside = is_printed or (is_whole and is_side_work(stack))
     reach = "clean-up" if runs_at_exit else marks.reach or place.reach
@@ -311,13 +311,6 @@ def _lost_heading(incident: Incident, stack: Sequence[Frame]) -> Heading | None:
     )
 
 
-def _is_whole(incident: Incident) -> bool:
-    """Then it begins with the frame that caught the error."""
-    link = incident.links[-1]
-    is_cut = link.lacks_top or link.has_gap or link.relation == "nested"
-    return incident.form == "traceback" and not is_cut
-
-
 def _program_of(incident: Incident, stack: Sequence[Frame], words: str, from_top: bool) -> Program:
     if incident.form == "build":
         return "installer"
@@ -366,7 +359,7 @@ def _reach_of(
         return "process"
     is_low = incident.level in ("DEBUG", "INFO", "WARNING")
     is_played_down = is_low or (heading and heading.reach == "warning")
-    if is_played_down and _is_whole(incident) and _app_caught_it(stack, marks):
+    if is_played_down and incident.is_whole_traceback and _app_caught_it(stack, marks):
         return "logged"
     if is_low and not (heading and heading.outranks_level):
         return "warning"

@@ -225,6 +225,13 @@ class Incident:
     def chars(self) -> int:
         return sum(sum(map(len, link.frame_lines + link.message_lines)) for link in self.links)
 
+    @property
+    def is_whole_traceback(self) -> bool:
+        """Then it begins with the frame that caught the error."""
+        link = self.links[-1]
+        is_cut = link.lacks_top or link.has_gap or link.relation == "nested"
+        return self.form == "traceback" and not is_cut
+
     def shrink(self) -> None:
         """Keep little more than the ends of each traceback and the start of its message."""
         self.trimmed |= trim(self.links, (2, 2))
