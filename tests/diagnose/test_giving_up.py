@@ -214,11 +214,11 @@ def test_an_engine_that_is_given_up_was_serving():
 
 @pytest.mark.parametrize(
     ("reported", "expected"),
-    [("OddError: no such adapter", "healthy"), ("KeyError: 'role'", "runtime_crash")],
+    [("OddError: no  such adapter", "healthy"), ("KeyError: 'role'", "runtime_crash")],
 )
 def test_a_worker_lives_on_only_after_an_error_that_a_request_was_handed(reported, expected):
     failed = logged(
-        WORKER, "WorkerProc hit an exception.", "OddError: no such adapter", "worker_busy_loop"
+        WORKER, "WorkerProc hit an exception.", "OddError: no  such adapter", "worker_busy_loop"
     )
     request = "ERROR:    Exception in ASGI application\n" + stack(
         reported, "starlette/routing.py app"

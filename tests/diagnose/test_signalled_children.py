@@ -197,3 +197,9 @@ def test_a_script_has_failed_if_it_outlives_an_engine_that_aborted_its_requests(
     assert cause(text + ABORTS + after).signature == "engine-stopped-alone"
     assert last_run(text + after).outcome == "healthy"
     assert last_run(text + CANCELLED + ABORTS + after).outcome == "healthy"
+
+
+def test_gunicorns_worker_finishes_on_a_signal_too():
+    margin = "[2026-03-02 10:00:00 +0000] [7] [INFO] "
+    text = (stderr_of(None) + FINISHED.replace(f"({API}) ", "")).replace("INFO:     ", margin)
+    assert last_run(text).outcome == "healthy"

@@ -191,7 +191,7 @@ class Chain:
 
     def is_quoted_in(self, text: str) -> bool:
         messages = ("".join(self.incident.links[i].message_lines[:1]) for i in self.informative)
-        return any(message[:30] in text for message in messages)
+        return any(_as_matched(message)[:30] in text for message in messages)
 
     def _says_little(self, index: int, *, wrapped: bool) -> bool:
         """What is half built or half dead often fails again as it is taken down."""
@@ -235,7 +235,7 @@ class Chain:
         return self.subjects.get(index) or self._subject(index)
 
     def _subject(self, index: int) -> Subject:
-        text = " ".join(straight_quotes(self.text_of(index)[: limits.MATCHED_CHARS]).split())
+        text = _as_matched(self.text_of(index))
         site = self.sites[index]
         read_frames = partial(self._frames_text, index)
         return Subject(
@@ -265,6 +265,10 @@ class Chain:
 
     def _earlier_lines(self) -> Sequence[NotedLine]:
         return [line for line in self.part.noted if line.logged_at < self.incident.logged_at]
+
+
+def _as_matched(text: str) -> str:
+    return " ".join(straight_quotes(text[: limits.MATCHED_CHARS]).split())
 
 
 def _is_plumbing(link: Link, *, wrapped: bool) -> bool:

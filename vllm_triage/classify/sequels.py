@@ -21,6 +21,7 @@ _LONGEST_WAIT_SECONDS = 660
 _UNNOTICED_SECONDS = 10
 # Statistics cover 10 s each, so the second line after an error is the first without tokens.
 _STANDSTILL_SECONDS = 25
+# A worker's error is handed on at once, so it is among the next few that are reported.
 _REPORTS_SEARCHED = 20
 
 

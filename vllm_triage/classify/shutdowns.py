@@ -17,7 +17,7 @@ def shut_down_unasked(parts: Sequence[ParsedRun]) -> bool:
     is_alone = all(map(_ends_with_uvicorn, stopped))
     uvicorns = {part.facts.get(facts.UVICORN_PID) for part in stopped}
     would_show = any(part.informing_server in uvicorns - {None} for part in parts)
-    would_show |= any(map(_finished_as_only_a_dead_server_does, parts))
+    would_show |= any(map(_finished_as_only_a_dead_server_does, stopped))
     return (is_alone and would_show) or any(map(_shut_down_after_failing, parts))
 
 

@@ -116,11 +116,7 @@ _ABORT_AT_EXIT = (
     r"|mutex lock failed|core worker .{0,40}already (?:been )?shutdown"
 )
 # What a thread that reads from a pipe or a socket raises once that has been closed.
-_CHANNEL_CLOSED = (
-    r"Bad file descriptor|handle is closed|Context was terminated"
-    # A pipe's handle is None from then on.
-    r"|(?s:'NoneType' object cannot be interpreted as an integer.*connection\.py\", line \d+, in _recv\b)"
-)
+_CHANNEL_CLOSED = r"Bad file descriptor|handle is closed|Context was terminated"
 # NumPy prints the whole stack above this error, and then raises another that may be caught.
 _ONLY_PRINTED = "AttributeError\n_ARRAY_API not found"
 _EXIT_HOOKS = ("_exitfunc", "_run_finalizers", "__del__")
@@ -293,7 +289,9 @@ def _begins_at_the_top(incident: Incident, frames: Sequence[list[Frame]]) -> boo
 def _is_at_exit(incident: Incident, frames: Sequence[list[Frame]]) -> bool:
     if incident.form == "native":
         return _mentions(incident, _ABORT_AT_EXIT)
-    if incident.heading.startswith("Exception in thread") and _mentions(incident, _CHANNEL_CLOSED):
+    if incident.heading.startswith("Exception in thread") and _finds_it_closed(
+        incident, frames[-1]
+    ):
         return True
     first, *later = incident.links
     if later and first.type == "SystemExit" and not any(first.message_lines):
@@ -302,6 +300,13 @@ def _is_at_exit(incident: Incident, frames: Sequence[list[Frame]]) -> bool:
     pairs = zip(incident.links, frames, strict=True)
     raised = [stack for link, stack in pairs if link.type != "SystemExit"]
     return bool(raised) and all(map(tears_down, raised))
+
+
+def _finds_it_closed(incident: Incident, stack: Sequence[Frame]) -> bool:
+    """A pipe that is closed in the middle of a read has None for its handle."""
+    reads_a_pipe = any(frame.path.endswith("multiprocessing/connection.py") for frame in stack[-1:])
+    lost_its_handle = reads_a_pipe and incident.links[-1].type == "TypeError"
+    return lost_its_handle or _mentions(incident, _CHANNEL_CLOSED)
 
 
 def _lost_heading(incident: Incident, stack: Sequence[Frame]) -> Heading | None:

@@ -104,10 +104,8 @@ class Stream:
         self.run.last_line = number
         label = (prefixes, rank, host)
         process = self.speakers.known(label) or self._meet(label, number)
-        is_in_doubt = (
-            level in (None, "ERROR") if self.speakers.owed else level == "ERROR" and not prefixes
-        )
-        if is_in_doubt and _LONE_EXCEPTION.match(body):
+        has_collided = self.speakers.owed and level in (None, "ERROR")
+        if (has_collided or (level == "ERROR" and not prefixes)) and _LONE_EXCEPTION.match(body):
             process = self.speakers.raiser((process, location), stamp, self.open)
         if self.open.exit_slot and not start.end():
             if continues_an_exit(body):
