@@ -133,8 +133,8 @@ ENGINE_SIGNALLED = record(ENGINE, "[shutdown] EngineCore: trigger received signa
     ids=["lost-stream", "500", "idle", "cannot-tell", "engine-unsignalled", "engine-signalled"],
 )
 def test_a_script_that_stops_its_server_at_once_does_not_hide_the_death(version, before, outcome):
-    stopped = record(API, "Shutting down FastAPI HTTP server.", time="10:00:30")
-    assert last_run(start(version=version) + READY + ANSWERED + before + stopped).outcome == outcome
+    text = start(version=version) + READY + ANSWERED + before + SIGNALLED
+    assert last_run(text).outcome == outcome
 
 
 def test_an_excerpt_shows_by_its_failed_requests_that_the_engine_went_first():

@@ -2,7 +2,16 @@
 
 import pytest
 
-from tests.diagnose.test_signs_of_life import CANCELLED, ENGINE_GONE, GENERATE, ILLEGAL, MAIN, bar
+from tests.diagnose.test_own_signals import ENGINE_SIGNALLED
+from tests.diagnose.test_signs_of_life import (
+    CANCELLED,
+    ENGINE_GONE,
+    GENERATE,
+    ILLEGAL,
+    MAIN,
+    WORKER,
+    bar,
+)
 from tests.logs import (
     ANSWERED,
     API,
@@ -21,7 +30,6 @@ from tests.logs import (
     start,
 )
 
-WORKER = "Worker_TP0 pid=80"
 EXECUTOR = "vllm/v1/executor/multiproc_executor.py"
 IN_TEARDOWN = stack(
     "RuntimeError: Found no NVIDIA driver on your system.",
@@ -44,6 +52,7 @@ FAILED = access("POST /v1/completions", 500)
 STOPS = raw(API, "INFO:     Shutting down")
 STOPPED = raw(API, "INFO:     Application shutdown complete.")
 FINISHED = STOPPED + raw(API, "INFO:     Finished server process [1]")
+FINISHED_UNPREFIXED = FINISHED.replace(f"({API}) ", "")
 LOGS_SIGNAL = record(
     API, "Shutting down FastAPI HTTP server.", time="11:00:00", where="launcher.py:1"
 )
@@ -113,7 +122,7 @@ def stderr_of(loader, binds=""):
     ids=["v0", "level-warning", "v1", "0.6", "an-app", "from-0.18", "any-release"],
 )
 def test_before_0_18_uvicorn_finishes_only_if_no_signal_came(text, outcome):
-    assert last_run(text + FINISHED.replace(f"({API}) ", "")).outcome == outcome
+    assert last_run(text + FINISHED_UNPREFIXED).outcome == outcome
     assert last_run(text + "INFO:     Application shutdown complete.\n").outcome == "healthy"
 
 
@@ -122,7 +131,7 @@ def test_a_server_that_shut_itself_down_has_sent_its_engines_signal():
         "KeyboardInterrupt: MQLLMEngine terminated",
         "vllm/engine/multiprocessing/engine.py signal_handler",
     )
-    text = stderr_of(None) + FINISHED.replace(f"({API}) ", "") + ignored
+    text = stderr_of(None) + FINISHED_UNPREFIXED + ignored
     assert cause(text).signature == "server-shut-down-unasked"
 
 
@@ -179,7 +188,6 @@ def test_of_two_prefixes_on_a_raw_exception_that_of_the_open_traceback_counts():
     assert run.root_cause.signature == "only-a-teardown-error"
 
 
-ENGINE_SIGNALLED = record(ENGINE, "[shutdown] EngineCore: trigger received signal=SIGTERM")
 ABORTS = record(ENGINE, "[shutdown] EngineCore: aborting in-flight requests count=2")
 SCRIPT_MISSES_IT = record("MainProcess pid=5", ENGINE_EXITED, "WARNING", "10:00:04")
 
@@ -201,5 +209,5 @@ def test_a_script_has_failed_if_it_outlives_an_engine_that_aborted_its_requests(
 
 def test_gunicorns_worker_finishes_on_a_signal_too():
     margin = "[2026-03-02 10:00:00 +0000] [7] [INFO] "
-    text = (stderr_of(None) + FINISHED.replace(f"({API}) ", "")).replace("INFO:     ", margin)
+    text = (stderr_of(None) + FINISHED_UNPREFIXED).replace("INFO:     ", margin)
     assert last_run(text).outcome == "healthy"

@@ -104,7 +104,7 @@ class Stops:
             return False
         if incident.after_stop:
             # vLLM also shuts down after a crash, and two streams can put that first.
-            is_lost = is_of_unfinished_work if self.is_script else _shows_a_lost_engine
+            is_lost = is_of_unfinished_work if self.is_script else _shows_a_lost_child
             return not (is_crash or is_lost(failure))
         if not _may_race_a_stop(failure) or (fault and _is_soon_after(failure, fault)):
             return False
@@ -179,18 +179,14 @@ def _is_soon_after(notice: Failure, fault: Failure) -> bool:
     return notice.incident.level is not None and delay is not None and delay <= _STOP_RACE_SECONDS
 
 
-def _shows_a_lost_engine(failure: Failure) -> bool:
-    """Below a server's shutdown that nobody is known to have asked for."""
-    record = failure.record
-    is_grave = record.kind.name in OF_THE_DEVICE or _is_an_engines_fault(failure)
-    is_in_passing = failure.chain.origin.at_exit or record.reach == "clean-up"
-    return (is_grave and not is_in_passing) or _shows_a_lost_child(failure)
-
-
 def _shows_a_lost_child(failure: Failure) -> bool:
-    """A launcher that was signalled exits quietly, and a worker that was has nothing to relay."""
-    record, chain = failure.record, failure.chain
-    is_launchers = chain.origin.ends_front_end or failure.part.launcher_gave_up
+    """Below a server's shutdown that nobody is known to have asked for."""
+    record, origin = failure.record, failure.chain.origin
+    is_grave = record.kind.name in OF_THE_DEVICE or _is_an_engines_fault(failure)
+    if is_grave and not (origin.at_exit or record.reach == "clean-up"):
+        return True
+    # A launcher that was signalled exits quietly, and a worker that was has nothing to relay.
+    is_launchers = origin.ends_front_end or failure.part.launcher_gave_up
     return (record.tells_of_death and is_launchers) or _quotes_a_fault(failure)
 
 

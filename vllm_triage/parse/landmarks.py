@@ -215,6 +215,10 @@ def ends_at_engines_socket(frames: Sequence[Frame]) -> bool:
     return bool(_present([Landmark("", _HOLDS_ENGINES_SOCKETS)], own[-1:]))
 
 
+def ends_at_a_pipe(frames: Sequence[Frame]) -> bool:
+    return bool(_present([Landmark("", r"multiprocessing/connection\.py$")], frames[-1:]))
+
+
 def finds_engine_dead(frames: Sequence[Frame]) -> bool:
     """The statement says so, also where the exception's own line is cut off."""
     return any(f.is_vllm and re.match(_RAISES_A_DEATH, f.statement) for f in frames[-1:])

@@ -10,6 +10,7 @@ from vllm_triage.parse.landmarks import (
     Landmark,
     calls_engine,
     calls_llm,
+    ends_at_a_pipe,
     is_scripts_helper,
     is_shrugged_off,
     is_side_work,
@@ -289,9 +290,7 @@ def _begins_at_the_top(incident: Incident, frames: Sequence[list[Frame]]) -> boo
 def _is_at_exit(incident: Incident, frames: Sequence[list[Frame]]) -> bool:
     if incident.form == "native":
         return _mentions(incident, _ABORT_AT_EXIT)
-    if incident.heading.startswith("Exception in thread") and _finds_it_closed(
-        incident, frames[-1]
-    ):
+    if _ends_a_thread_at_a_closed_channel(incident, frames[-1]):
         return True
     first, *later = incident.links
     if later and first.type == "SystemExit" and not any(first.message_lines):
@@ -302,10 +301,11 @@ def _is_at_exit(incident: Incident, frames: Sequence[list[Frame]]) -> bool:
     return bool(raised) and all(map(tears_down, raised))
 
 
-def _finds_it_closed(incident: Incident, stack: Sequence[Frame]) -> bool:
-    """A pipe that is closed in the middle of a read has None for its handle."""
-    reads_a_pipe = any(frame.path.endswith("multiprocessing/connection.py") for frame in stack[-1:])
-    lost_its_handle = reads_a_pipe and incident.links[-1].type == "TypeError"
+def _ends_a_thread_at_a_closed_channel(incident: Incident, stack: Sequence[Frame]) -> bool:
+    if not incident.heading.startswith("Exception in thread"):
+        return False
+    # A pipe that is closed in the middle of a read has None for its handle.
+    lost_its_handle = incident.links[-1].type == "TypeError" and ends_at_a_pipe(stack)
     return lost_its_handle or _mentions(incident, _CHANNEL_CLOSED)
 
 
